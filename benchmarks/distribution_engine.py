@@ -6,6 +6,7 @@ About 15 CPU-minutes, or three with --scripted. It resumes: finished runs in FOL
 """
 
 import argparse
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import assay
@@ -60,12 +61,13 @@ def row(out, fault, case, seeds, text):
             audited(healthy, assay.check, plain.url, **text)
     planted = () if fault == "none" else ("--fault", fault)
     with launch(engine_command(*server, *planted), out / f"{fault}.log") as live:
-        runs = [
-            audited(
-                out / f"{fault}-{seed}", assay.check, live.url, probes="distribution", seeds=seed, **settings
-            )
-            for seed in range(1, seeds + 1)
-        ]
+
+        def seeded(seed):
+            folder = out / f"{fault}-{seed}"
+            return audited(folder, assay.check, live.url, probes="distribution", seeds=seed, **settings)
+
+        with ThreadPoolExecutor(seeds) as pool:  # Side by side, so that the engine batches them.
+            runs = list(pool.map(seeded, range(1, seeds + 1)))
         paired = audited(out / f"{fault}-perplexity", assay.compare, healthy, live.url, **text)
     tokens, readings = zip(*map(outcome, runs), strict=True)
     perplexity = paired.find("perplexity.paired").status.value
