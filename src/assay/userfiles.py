@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import hashlib
 import json
 import zlib
 from collections.abc import Iterator
@@ -33,6 +34,11 @@ def read_bytes(path: str | Path, what: str, max_bytes: int = MAX_BYTES) -> bytes
             f"The {what} {path} is over the limit of {max_bytes / 2**20:g} MiB. Use a part of it."
         )
     return data
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_text(path: str | Path, what: str, max_bytes: int = MAX_BYTES) -> str:

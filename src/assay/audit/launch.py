@@ -139,14 +139,7 @@ def launch(
             "log": str(log.absolute()),
             "grace_s": stop_grace_s,
         }
-        # Its own session keeps the keeper out of reach of a Ctrl-C or a kill aimed at Assay's group.
-        keeper = subprocess.Popen(
-            [sys.executable, "-P", str(_KEEPER)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            bufsize=0,
-            start_new_session=True,
-        )
+        keeper = _start_keeper()
         assert keeper.stdin is not None and keeper.stdout is not None
         try:
             keeper.stdin.write(json.dumps(order).encode() + b"\n")
@@ -160,6 +153,17 @@ def launch(
             if keeper.wait() != 0:
                 _kill_marked(mark)
             keeper.stdout.close()
+
+
+def _start_keeper() -> "subprocess.Popen[bytes]":
+    """Its own session keeps it out of reach of a Ctrl-C or a kill aimed at Assay's group."""
+    return subprocess.Popen(
+        [sys.executable, "-P", str(_KEEPER)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        bufsize=0,
+        start_new_session=True,
+    )
 
 
 @contextlib.contextmanager

@@ -20,9 +20,7 @@ from assay.probes.framework.prompts import read_prompts
 from assay.probes.framework.registry import all_options, build_settings, chosen_probes, value_of
 from assay.records import CANDIDATE
 from assay.settings import Role, Settings, flag_name
-from assay.userfiles import read_bytes
-
-_MAX_DIGESTED_BYTES = 64 * 2**20
+from assay.userfiles import MAX_BYTES, file_sha256, read_bytes
 
 
 def read_vary(names: Iterable[str]) -> tuple[str, ...]:
@@ -48,9 +46,8 @@ def input_digests(settings: Settings) -> dict[str, str]:
 
 
 def _digest(path: Path) -> str:
-    if path.stat().st_size > _MAX_DIGESTED_BYTES or path.suffix.lower() == ".gz":
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+    if path.stat().st_size > MAX_BYTES or path.suffix.lower() == ".gz":
+        return file_sha256(path)
     lines = read_bytes(path, "input file").removeprefix(b"\xef\xbb\xbf").splitlines()
     return hashlib.sha256(b"\n".join(line for line in lines if line.strip())).hexdigest()
 

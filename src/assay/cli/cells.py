@@ -12,7 +12,6 @@ from assay.audit.plans.schedule import Listener
 from assay.audit.reporting import render, write_page
 from assay.cli.flags import Command
 from assay.cli.output import StatusLine, add_step_summary
-from assay.errors import InputError
 from assay.evidence.matrix import Row
 
 
@@ -37,13 +36,6 @@ def cell_flags(command: Command) -> Command:
     for add in reversed(flags):
         command = add(command)
     return command
-
-
-def assignments(flag: str, entries: tuple[str, ...]) -> dict[str, str]:
-    parts = [entry.partition("=") for entry in entries]
-    if not all(name.strip() and sign for name, sign, _ in parts):
-        raise InputError(f"{flag} needs NAME=VALUE.")
-    return {name.strip(): value for name, _, value in parts}
 
 
 def publish(out: Path) -> Path:

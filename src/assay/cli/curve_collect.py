@@ -24,9 +24,10 @@ from assay.audit.plans.cells import Cell, Launch
 from assay.audit.plans.executors import open_executor
 from assay.audit.reporting import PAGE
 from assay.cli import tables
-from assay.cli.cells import CellLines, assignments, cell_flags, publish
+from assay.cli.cells import CellLines, cell_flags, publish
 from assay.cli.curve_findings import print_findings, result_of
 from assay.cli.flags import json_flag
+from assay.cli.values import assignments, json_object
 from assay.curves.checks import check_file
 from assay.curves.file import MAX_DRAFT_TOKENS, load_curve, mode_name
 from assay.curves.header import SAMPLING_NAMES
@@ -35,7 +36,6 @@ from assay.errors import InputError, UnknownName
 from assay.evidence.matrix import Outcome
 from assay.evidence.run import pretty_json
 from assay.report.curve_plot import curve_svg
-from assay.userfiles import json_values
 
 _COUNT = click.IntRange(min=1)
 _SHARED_SETTINGS = ("model", "seeds", "api_key_env", "stall_timeout")
@@ -160,7 +160,8 @@ def _order(flags: dict[str, Any]) -> Order:
     for mode in map(mode_name, flags["thinking"].split(",")):
         word = mode.removeprefix("thinking_")
         kwargs, sampling = (
-            _object(f"--{word}-{part}", flags[f"{word}_{part}"]) for part in ("kwargs", "sampling")
+            None if (text := flags[f"{word}_{part}"]) is None else json_object(f"--{word}-{part}", text)
+            for part in ("kwargs", "sampling")
         )
         for name, value in (sampling or {}).items():
             if name not in SAMPLING_NAMES:
@@ -180,13 +181,6 @@ def _order(flags: dict[str, Any]) -> Order:
         max_tokens=flags["max_tokens"],
         concurrency=flags["concurrency"],
     )
-
-
-def _object(flag: str, text: str | None) -> dict[str, Any] | None:
-    values = [value for _, value in json_values(text, flag)] if text is not None else [None]
-    if text is not None and (len(values) != 1 or not isinstance(values[0], dict)):
-        raise InputError(f"""{flag} needs a JSON object. Write it like '{{"name": false}}'.""")
-    return values[0]
 
 
 def _source(given: str | None) -> str | None:

@@ -7,8 +7,8 @@ from typing import NoReturn
 import click
 from msgspec.structs import replace
 
-from assay.cli.cells import assignments
 from assay.cli.tables import STYLES, banner, console, say
+from assay.cli.values import assignments
 from assay.errors import InputError
 from assay.evidence.run import pretty_json
 from assay.records import Finding, Result, Status, Verdict

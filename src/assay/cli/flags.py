@@ -1,11 +1,11 @@
 """Turns settings, and each probe's options, into flags."""
 
-import json
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import click
 
+from assay.cli.values import json_object
 from assay.errors import InputError
 from assay.probes.framework.registry import all_options
 from assay.settings import Option, Role, flag_name
@@ -75,19 +75,6 @@ def given_settings(values: dict[str, Any]) -> dict[str, Any]:
             if not value:
                 raise InputError(f"{flag_name(name)} is empty. Give it a value, or leave it out.")
         elif option.metavar == "JSON":
-            value = _json_object(name, value)
+            value = json_object(flag_name(name), value)
         given[name] = value
     return given
-
-
-def _json_object(name: str, text: str) -> Any:
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        value = error
-    if not isinstance(value, dict):
-        reason = f" ({value})" if isinstance(value, Exception) else ""
-        raise InputError(
-            f"""{flag_name(name)} needs a JSON object{reason}. Write it like '{{"name": false}}'."""
-        )
-    return value

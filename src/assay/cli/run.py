@@ -8,8 +8,9 @@ from assay.audit.plans.executors import open_executor
 from assay.audit.plans.matrix import run_plan
 from assay.audit.plans.read import read_plan
 from assay.audit.plans.schema import plan_schema
-from assay.cli.cells import CellLines, assignments, cell_flags, publish
+from assay.cli.cells import CellLines, cell_flags, publish
 from assay.cli.tables import print_cells, print_matrix
+from assay.cli.values import assignments
 from assay.evidence.run import pretty_json
 
 

@@ -1,7 +1,6 @@
 """`assay serve`: the exact reference engine."""
 
 import logging
-import math
 import os
 import signal
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 import click
 
+from assay.cli.values import above_zero
 from assay.engine.config import EngineConfig
 from assay.errors import InputError
 
@@ -27,12 +27,6 @@ def _rates(ctx: click.Context, param: click.Parameter, text: str | None) -> tupl
         return None if text is None else tuple(map(float, text.strip("[] ").split(",")))
     except ValueError:
         raise click.BadParameter("write it as numbers with commas between, such as 0.9,0.7,0.4.") from None
-
-
-def _size(ctx: click.Context, param: click.Parameter, value: float) -> float:
-    if not 0 < value < math.inf:
-        raise click.BadParameter("it must be a number above 0.")
-    return value
 
 
 def _list_faults(ctx: click.Context, param: click.Parameter, wanted: bool) -> None:
@@ -114,7 +108,10 @@ def _choice(*names: str) -> dict[str, Any]:
 )
 @click.option("--kv-cache-dtype", **_choice("auto", "fp8"), help="fp8 stores keys and values as E4M3.")
 @click.option(
-    "--kv-cache-gib", default=_DEFAULT.kv_cache_gib, callback=_size, help="KV memory for running requests."
+    "--kv-cache-gib",
+    default=_DEFAULT.kv_cache_gib,
+    callback=above_zero,
+    help="KV memory for running requests.",
 )
 @click.option(
     "--prefix-cache-tokens",

@@ -72,6 +72,15 @@ def _described(cell: Cell) -> dict[str, Any]:
     }
 
 
+def _listed(settings: dict[str, Any]) -> str:
+    def text(value: Any) -> str:
+        if isinstance(value, list):
+            return ",".join(map(str, value))
+        return json.dumps(value) if isinstance(value, dict) else str(value)
+
+    return "  ".join(f"{name}={text(value)}" for name, value in settings.items())
+
+
 def print_cells(cells: Sequence[Cell], as_json: bool) -> None:
     described = [_described(cell) for cell in cells]
     if as_json:
@@ -81,27 +90,14 @@ def print_cells(cells: Sequence[Cell], as_json: bool) -> None:
     shared = {
         k: v for k, v in described[0]["settings"].items() if all(d["settings"].get(k) == v for d in described)
     }
-
-    def listed(settings: dict[str, Any]) -> str:
-        def text(value: Any) -> str:
-            return (
-                ",".join(map(str, value))
-                if isinstance(value, list)
-                else json.dumps(value)
-                if isinstance(value, dict)
-                else str(value)
-            )
-
-        return "  ".join(f"{name}={text(value)}" for name, value in settings.items())
-
-    say(out, f"{len(cells)} cell{'s' * (len(cells) > 1)}  {listed(shared)}".rstrip())
+    say(out, f"{len(cells)} cell{'s' * (len(cells) > 1)}  {_listed(shared)}".rstrip())
     for cell in described:
         against = f"  (against {' and '.join(cell['baselines'])})" if cell["baselines"] else ""
         say(out, f"\n{cell['id']}{against}", "bold")
         words = [f"{name}={shlex.quote(value)}" for name, value in cell["env"].items()]
         say(out, "  " + (cell["url"] or " ".join([*words, *map(_quoted, cell["command"])])))
         if own := {name: value for name, value in cell["settings"].items() if name not in shared}:
-            say(out, f"  {listed(own)}")
+            say(out, f"  {_listed(own)}")
 
 
 def _cells_of(row: Row, scores: list[str]) -> list[str]:

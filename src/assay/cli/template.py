@@ -20,6 +20,7 @@ from assay.chat.messages import from_openai
 from assay.chat.sources import read_source
 from assay.chat.template import ChatTemplate, Prompt
 from assay.chat.toolformat import needs_string_arguments
+from assay.cli.values import json_object
 from assay.errors import InputError
 from assay.records import FORMAT, printable
 
@@ -191,14 +192,7 @@ def _rendered(template: ChatTemplate, chat: Conversation, **options: Any) -> Pro
 
 
 def _variables(text: str | None, effort: str | None) -> dict[str, Any]:
-    try:
-        variables = json.loads(text or "{}")
-    except (ValueError, RecursionError):
-        variables = None
-    if not isinstance(variables, dict):
-        raise InputError(
-            "--chat-template-kwargs takes a JSON object, such as '{\"enable_thinking\": false}'."
-        )
+    variables = json_object("--chat-template-kwargs", text or "{}")
     return variables | ({} if effort is None else {"reasoning_effort": effort})
 
 

@@ -13,6 +13,7 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from assay.cli.values import above_zero
 from assay.engine.drafters.trained.spec import Method
 from assay.engine.training.job import Job, Report
 from assay.engine.training.prompts import builtin_prompts
@@ -23,12 +24,6 @@ _DEFAULT = {field.name: field.default for field in fields(Job)}
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _LOG_EVERY_S = 20
 _Command = Callable[..., None]
-
-
-def _minutes(ctx: click.Context, param: click.Parameter, value: float) -> float:
-    if not 0 < value < math.inf:
-        raise click.BadParameter("it must be a number above 0.")
-    return value
 
 
 def _count(name: str, least: int, help: str) -> Callable[[_Command], _Command]:
@@ -48,7 +43,7 @@ def _count(name: str, least: int, help: str) -> Callable[[_Command], _Command]:
 @click.option(
     "--minutes",
     default=_DEFAULT["minutes"],
-    callback=_minutes,
+    callback=above_zero,
     help="The time budget, over all resumptions. At most half goes to the corpus.",
 )
 @_count("steps", 1, "Stop after this many training steps, if time is left.")

@@ -26,15 +26,17 @@ class Curve:
     lengths: dict[str, dict[int, Decimal]]  # by mode, then by draft length; exactly as written
     header: Header
     source: str | None
-    renderer: str | None
     collection: dict[str, Mode]  # the later layout's block; empty in the older one
 
-    def length(self, mode: str, draft_tokens: int) -> Decimal:
+    def require_mode(self, mode: str) -> None:
         if mode not in self.lengths:
             other = next(iter(self.lengths)).removeprefix("thinking_")
             raise NotOnCurve(
                 f"{self.path} has no {mode} values. Collect that mode, or use --thinking {other}."
             )
+
+    def length(self, mode: str, draft_tokens: int) -> Decimal:
+        self.require_mode(mode)
         if draft_tokens not in self.lengths[mode]:
             known = ", ".join(map(str, self.lengths[mode]))
             raise NotOnCurve(f"{self.path} has no {mode} value for K={draft_tokens}. Use one of K={known}.")
@@ -82,9 +84,6 @@ def parse_curve(text: str, path: str) -> Curve:
         lengths=lengths,
         header=header,
         source=source.text("source_run") if source and not source.is_null else header.source,
-        renderer=block["renderer"].text("renderer")
-        if "renderer" in block and not block["renderer"].is_null
-        else None,
         collection=_read_modes(block["modes"]) if "modes" in block else {},
     )
 

@@ -55,7 +55,7 @@ class Run:
     def __init__(self, folder: Path, manifest: Manifest, *, writable: bool) -> None:
         self.folder = folder
         self.manifest = manifest
-        self._lock = _lock(folder) if writable else None
+        self._lock = lock_folder(folder) if writable else None
         self.exchanges = Journal(folder / "exchanges.jsonl", Exchange, writable=writable)
         self.notes = Journal(folder / "notes.jsonl", Note, writable=writable)
         self._last_number: Counter[str] = Counter()
@@ -127,11 +127,16 @@ class Run:
 def refuse_occupied(folder: Path) -> None:
     if is_run(folder):
         raise RunError(f"{folder} already holds a run. Add --resume to carry it on, or choose another --out.")
+    refuse_unless_empty(folder)
+
+
+def refuse_unless_empty(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise RunError(f"{folder} exists and is not an empty folder. Choose another --out.")
 
 
-def _lock(folder: Path) -> int:
+def lock_folder(folder: Path) -> int:
+    """A descriptor that holds the lock until it is closed."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -11,6 +11,7 @@ from assay.errors import InputError
 from assay.evidence.run import pretty_json, write_json
 from assay.evidence.signature import SIGNATURE, load_signer, signature_problem
 from assay.records import FORMAT, printable
+from assay.userfiles import file_sha256
 
 SEAL = "seal.json"
 _NOT_A_FILE = "not a regular file"
@@ -59,14 +60,9 @@ def _digests(folder: Path) -> dict[str, str]:
         for name in (*files, *(name for name in folders if Path(parent, name).is_symlink())):
             path = Path(parent, name)
             digests[printable(path.relative_to(folder).as_posix())] = (
-                _sha256(path) if path.is_file() else _NOT_A_FILE
+                file_sha256(path) if path.is_file() else _NOT_A_FILE
             )
     return dict(sorted(digests.items()))
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def seal_folder(folder: str | Path, private_key: str | Path | None = None) -> Seal:

@@ -14,6 +14,7 @@ from typing import IO, Any
 from urllib.parse import urlsplit
 
 from assay.errors import AssayError, InputError, require
+from assay.userfiles import file_sha256
 
 HUB = "https://huggingface.co"
 _TIMEOUT_S = 30
@@ -84,11 +85,6 @@ def fetch(source: Source, flag: str = "--data") -> Path:
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise DownloadError(f"Cannot download {url} into {target.parent}: {error}. {advice}") from error
     return target
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _address(url: str) -> str:

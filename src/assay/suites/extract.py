@@ -49,9 +49,8 @@ def _function_code(answer: str, entry_point: str) -> str:
     parsed = [(block, tree) for block in blocks if (tree := parse(block))]
     defining = [i for i, (_, tree) in enumerate(parsed) if _defines(tree, entry_point)]
     if not defining:
-        return next(
-            (block for block in blocks if entry_point in block), blocks[0]
-        )  # Its error is the reason.
+        # Run as it is, so that its own error becomes the reason for the grade.
+        return next((block for block in blocks if entry_point in block), blocks[0])
     block, tree = parsed.pop(defining[-1])
     kept = [(block, node) for node in _without_demonstration(tree, entry_point)]
     others = [(text, node) for text, other in parsed for node in other.body if _binds(node)]

@@ -1,7 +1,6 @@
 """Takes cells through an executor: in order, each once, and on one node where speeds are compared."""
 
 import contextlib
-import fcntl
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -18,8 +17,9 @@ from assay.audit.plans.settings import input_files, with_files, with_role
 from assay.audit.plans.store import CellRecord
 from assay.errors import AssayError, RunError
 from assay.evidence.matrix import Row
+from assay.evidence.run import lock_folder, refuse_unless_empty
 from assay.settings import Role
-from assay.suites.download import file_sha256
+from assay.userfiles import file_sha256
 
 MakeJob = Callable[[Cell, dict[str, str], tuple[Baseline, ...]], CellJob]
 
@@ -37,19 +37,14 @@ def claimed(root: Path, marker: str, resume: bool) -> Iterator[None]:
     ours = (root / marker).is_file()
     if ours and not resume:
         raise RunError(f"{root} already holds results. Add --resume to carry on, or choose another --out.")
-    if not ours and root.exists() and (not root.is_dir() or any(root.iterdir())):
-        raise RunError(f"{root} exists and is not an empty folder. Choose another --out.")
+    if not ours:
+        refuse_unless_empty(root)
     root.mkdir(parents=True, exist_ok=True)
-    handle = os.open(root, os.O_RDONLY)
+    lock = lock_folder(root)
     try:
-        with contextlib.suppress(OSError):  # Some network file systems cannot lock.
-            try:
-                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise RunError(f"Another Assay is at work in {root}. Wait for it to end.") from None
         yield
     finally:
-        os.close(handle)
+        os.close(lock)
 
 
 class Schedule:

@@ -21,7 +21,7 @@ _YAML_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def lint_recipe(path: str | Path, curve: Curve, mode: str = "thinking_on", entry: str = "*") -> list[Finding]:
-    curve.length(mode, next(iter(curve.lengths.get(mode, [0]))))
+    curve.require_mode(mode)
     text, file = read_text(path, "recipe", _MAX_BYTES), Path(path)
     try:
         is_yaml = file.suffix.lower() in _YAML_SUFFIXES
