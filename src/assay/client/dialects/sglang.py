@@ -26,6 +26,11 @@ class Sglang(Dialect):
     def version(self, says: Fields) -> str | None:
         return text(dig(says, "/server_info", "version"))
 
+    def context_tokens(self, entry: Fields, says: Fields) -> int | None:
+        # It refuses less than the model's window: the KV pool may be smaller, and EAGLE reserves its drafts.
+        limits = super().context_tokens(entry, says), count(says.get("/server_info"), "max_req_input_len")
+        return min(filter(None, limits), default=None)
+
     def kv_capacity_tokens(self, says: Fields, metrics: Any) -> int | None:
         name = "max_total_num_tokens"
         return count(says.get("/server_info"), name) or int(total(samples(metrics, name), name) or 0) or None
