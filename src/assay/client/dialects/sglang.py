@@ -1,5 +1,6 @@
 """SGLang. Written from its source; it has not been run against this adapter."""
 
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from assay.client.dialects.base import Dialect, Fields, dig, text
@@ -8,6 +9,24 @@ from assay.client.wire import count
 from assay.records import Request, Speculation
 
 _THRESHOLDS = ("speculative_accept_threshold_single", "speculative_accept_threshold_acc")
+_SIMULATED = "SGLANG_SIMULATE_ACC_LEN"
+
+
+def _lenient(scheduler: Any, flags: Fields) -> Iterator[str]:
+    for name in _THRESHOLDS:
+        live = dig(scheduler, name)
+        value = flags.get(name) if live is None else live
+        if isinstance(value, int | float) and value < 1:
+            yield f"{name}={value}"
+
+
+def _simulated(scheduler: Any) -> str | None:
+    """The environment shows only under SGLANG_EXPOSE_OWN_ENV_VARS."""
+    try:
+        length = float(dig(scheduler, "env_vars", _SIMULATED))
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return f"{_SIMULATED}={length:g}" if length > 0 else None
 
 
 class Sglang(Dialect):
@@ -43,14 +62,15 @@ class Sglang(Dialect):
         if method is None:
             return Speculation(enabled=False)
         verified = count(flags, "speculative_num_draft_tokens")  # Counts the bonus token too.
-        lenient = [
-            name for name in _THRESHOLDS if isinstance(flags.get(name), int | float) and flags[name] < 1
-        ]
+        # The top level holds the launch flags. Each scheduler reports what has been set since.
+        states = flags.get("internal_states")
+        schedulers = states if isinstance(states, list) else []
         return Speculation(
             enabled=True,
             method=method,
             draft_tokens=verified - 1 if verified else None,
-            lossy=tuple(f"{name}={flags[name]}" for name in lenient),
+            pinned=next(filter(None, map(_simulated, schedulers)), None),
+            lossy=tuple(sorted({found for state in schedulers or [{}] for found in _lenient(state, flags)})),
         )
 
     def tokenize(self, model: str, prompt: str) -> Request | None:
