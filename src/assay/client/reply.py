@@ -42,13 +42,18 @@ class _Collector:
             if chunk.usage:
                 self.usage = chunk.usage
             if chunk.timings or chunk.metrics or chunk.sglext:
-                named = {"timings": chunk.timings, "metrics": chunk.metrics, "sglext": chunk.sglext}
+                sglext = self.extras.get("sglext", {}) | (chunk.sglext or {})  # It may come in two chunks.
+                named = {"timings": chunk.timings, "metrics": chunk.metrics, "sglext": sglext}
                 self.extras |= {name: value for name, value in named.items() if value}
             if chunk.prompt_token_ids or chunk.prompt_text:
                 self.prompt_token_ids = chunk.prompt_token_ids or self.prompt_token_ids
                 self.prompt_text = chunk.prompt_text or self.prompt_text
             for choice in chunk.choices or ():
                 self._add_choice(end, chunk, choice)
+            if chunk.sglext:
+                ids = wire.read_sglang_ids(chunk.sglext)
+                self.prompt_token_ids = ids.input_ids or self.prompt_token_ids
+                self.token_ids = ids.output_ids[0] if ids.output_ids else self.token_ids
         except ValueError as error:
             shown = excerpt(data[:200].decode(errors="replace"), 60)
             self.failure = self.failure or f"malformed reply {shown}: {str(error)[:100]}"

@@ -97,6 +97,16 @@ def read_usage(usage: dict[str, Any] | None) -> Usage:
     )
 
 
+class SglangIds(Struct):
+    input_ids: list[int] | None = None
+    output_ids: list[list[int]] | None = None  # one list a choice
+
+
+def read_sglang_ids(sglext: dict[str, Any]) -> SglangIds:
+    """Raises ValueError."""
+    return msgspec.convert(sglext, SglangIds)
+
+
 class _Entry(Struct):
     token: str = ""
     logprob: float | None = None

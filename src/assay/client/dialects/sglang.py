@@ -40,7 +40,9 @@ class Sglang(Dialect):
     acceptance_fields: ClassVar[Fields] = {"return_spec_tokens_details": True}
 
     def evidence_fields(self, *, chat: bool, stream: bool) -> Fields:
-        return {} if chat and stream else {"return_token_ids": True}  # Refused on a streamed chat.
+        if chat and stream:  # It refuses the usual field here, and sends the ids in a closing chunk.
+            return {"return_input_ids_in_sglext": True, "return_output_ids_in_sglext": True}
+        return {"return_token_ids": True}
 
     def version(self, says: Fields) -> str | None:
         return text(dig(says, "/server_info", "version"))
