@@ -1,12 +1,18 @@
 import pytest
 
+from assay.client.requests import Requests
 from assay.client.scoring import LISTED, scoring_for
-from assay.records import Reply, Request, Usage
+from assay.records import Logprob, Reply, Request, Server, Usage
+from assay.settings import Settings
 
 
-def reply(body=None, **fields):
+def requests_for(dialect):
+    return Requests(Server(url="", dialect=dialect, model="m"), Settings())
+
+
+def reply(body=None, request=None, **fields):
     head = {"id": "", "arm": "", "key": "", "http_status": 200, "started_at": 0, "elapsed_s": 0}
-    return Reply(request=Request("/"), body=body, **head, **fields)
+    return Reply(request=request or Request("/"), body=body, **head, **fields)
 
 
 def vllm_row(token, logprobs):
@@ -28,6 +34,31 @@ def test_sglang_native_logprobs_are_read_by_id():
     body = {"meta_info": {"input_top_logprobs": top, "input_token_logprobs": [[None, 1, ""], [-1.5, 8, "b"]]}}
     (position,) = scoring_for("sglang").scored([reply(body)], [1, 8], 1)
     assert (position.listed, position.logprob) == ([(7, -0.5), (8, -1.5)], -1.5)
+
+
+def test_sglang_s_decoder_is_scored_on_the_native_route():
+    scoring, server = scoring_for("sglang"), requests_for("sglang")
+    assert scoring.sample(server, [1], 4, 9).path == "/v1/completions"
+    request = scoring.sample(server, [1], 4, 9, scored=True, top_k=0)
+    assert (request.path, request.body["input_ids"], request.body["prompt"]) == ("/generate", [1], [1])
+    wanted = {"max_new_tokens": 4, "sampling_seed": 9, "top_k": -1, "temperature": 1.0, "min_p": 0.0}
+    assert wanted.items() <= request.body["sampling_params"].items()
+    about = {
+        "completion_tokens": 1,
+        "finish_reason": {"type": "length"},
+        "output_token_logprobs": [[-1.5, 8, None]],
+        "output_top_logprobs": [[[-0.5, 7, None], [-1.5, 8, None]]],
+    }
+    whole = reply({"meta_info": about}, request)
+    assert scoring.sampled(whole) == [8]
+    assert [position.listed for position in scoring.decoded(whole, [8])] == [[(7, -0.5), (8, -1.5)]]
+    for fault in ({"completion_tokens": 2}, {"finish_reason": {"type": "abort"}}):
+        assert scoring.sampled(reply({"meta_info": about | fault}, request)) is None
+
+
+def test_sglang_s_digits_are_not_taken_for_ids():
+    spelt = Logprob("7", -0.5, (("7", -0.5), ("8", -1.5)))
+    assert scoring_for("sglang").decoded(reply(logprobs=(spelt,)), [22]) == []
 
 
 def test_llama_cpp_is_never_made_to_emit_a_token_that_may_be_half_a_character():

@@ -121,6 +121,36 @@ class Scoring:
 class SglangScoring(Scoring):
     """Only the native route names logprobs by id. Written from SGLang's source; never run against it."""
 
+    def sample(
+        self, server: Requests, prompt: str | list[int], max_tokens: int, seed: int, **given: Any
+    ) -> Request:
+        scored = given.pop("scored", False)
+        plain = super().sample(server, prompt, max_tokens, seed, **given)
+        if not scored or isinstance(prompt, str):
+            return plain
+        names = ("temperature", "top_p", "top_k", "repetition_penalty", *_NO_PENALTIES)
+        sampling = {name: value for name, value in (plain.body or {}).items() if name in names}
+        sampling |= {"max_new_tokens": max_tokens, "sampling_seed": seed}
+        # The server ignores `prompt`. It is where a stored sample's prompt is looked for.
+        body: Fields = {"prompt": prompt, "input_ids": prompt, "sampling_params": sampling}
+        body |= {"return_logprob": True, "top_logprobs_num": LISTED}
+        return Request("/generate", body, tags=plain.tags)
+
+    def sampled(self, reply: Reply) -> list[int] | None:
+        if reply.request.path != "/generate":
+            return super().sampled(reply)
+        about = dig(reply.body, "meta_info")
+        finished = reply.ok and dig(about, "finish_reason", "type") in ("stop", "length")
+        tokens = token_ids([dig(entry, 1) for entry in _each(dig(about, "output_token_logprobs"))])
+        return tokens if finished and tokens and count(about, "completion_tokens") == len(tokens) else None
+
+    def decoded(self, reply: Reply, tokens: list[int]) -> list[Position | None]:
+        """They are tempered, so only a sample at temperature 1 shows the model's own opinion."""
+        rows = _each(dig(reply.body, "meta_info", "output_top_logprobs"))
+        if len(rows) != len(tokens) or dig(reply.request.body, "sampling_params", "temperature") != 1:
+            return []
+        return [self._read(_each(row), token) for row, token in zip(rows, tokens, strict=True)]
+
     def score(self, model: str, text: list[int], start: int, *, cold: bool = False) -> list[Request]:
         wanted = {"logprob_start_len": 0, "top_logprobs_num": LISTED, "return_text_in_logprobs": True}
         sampling = {"max_new_tokens": 1, "temperature": 1.0}
@@ -132,10 +162,11 @@ class SglangScoring(Scoring):
         rows, own = (_each(dig(replies[0].body, "meta_info", name)) for name in names)
         if not len(rows) == len(own) == len(text):
             return [None]
-        return [
-            _position(((dig(e, 1), dig(e, 0), dig(e, 2)) for e in [*_each(rows[at]), own[at]]), text[at])
-            for at in range(start, len(text))
-        ]
+        return [self._read([*_each(rows[at]), own[at]], text[at]) for at in range(start, len(text))]
+
+    @staticmethod
+    def _read(entries: list[Any], token: int) -> Position | None:
+        return _position(((dig(e, 1), dig(e, 0), dig(e, 2)) for e in entries), token)
 
 
 class LlamaCppScoring(Scoring):
