@@ -77,3 +77,9 @@ def test_a_reply_of_another_shape_scores_nothing(dialect, body):
 
 def test_a_sample_that_lacks_some_of_its_ids_is_not_used():
     assert scoring_for("vllm").sampled(reply(token_ids=[1, 2], usage=Usage(completion_tokens=3))) is None
+
+
+def test_llama_cpp_s_router_is_told_whose_tokenizer_is_meant():
+    server = requests_for("llama.cpp")
+    for request in (scoring_for("llama.cpp").tokenize(server, "a"), server.dialect.tokenize("m", "a")):
+        assert (request.body["model"], request.body["content"]) == ("m", "a")

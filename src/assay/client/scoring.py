@@ -175,7 +175,7 @@ class LlamaCppScoring(Scoring):
     one_request_a_token = True
 
     def tokenize(self, server: Requests, text: str) -> Request:
-        return Request("/tokenize", {"content": text, "add_special": True})
+        return Request("/tokenize", {"model": server.server.model, "content": text, "add_special": True})
 
     def sample(
         self, server: Requests, prompt: str | list[int], max_tokens: int, seed: int, **given: Any

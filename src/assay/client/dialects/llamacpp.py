@@ -47,7 +47,8 @@ class LlamaCpp(Dialect):
         return Speculation(enabled=enabled, method=",".join(methods) or None)
 
     def tokenize(self, model: str, prompt: str) -> Request | None:
-        return Request("/tokenize", {"content": prompt, "add_special": False})
+        # In router mode the model's name picks the server.
+        return Request("/tokenize", {"model": model, "content": prompt, "add_special": False})
 
     def render(self, chat_body: Fields) -> Request | None:
         return Request("/apply-template", chat_body)
