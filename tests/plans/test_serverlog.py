@@ -56,6 +56,12 @@ def test_running_totals_give_an_exact_acceptance_length(shared_data):
             "draft_disabled",
         ),
         ("[TP0] speculative_adaptive disabled: topk > 1", "draft_degraded"),
+        (
+            "Dynamic speculative decoding is not supported here. Disabling num_speculative_tokens_per_batch",
+            "draft_degraded",
+        ),
+        ("W spec init: synthetic speculative acceptance is enabled for benchmarking", "draft_pinned"),
+        ("[2026-01-01 00:00:00] DetokenizerManager hit an exception: boom", "engine_error"),
         ("Falling back to grammar_backend='none'", "grammar_error"),
         ("WARNING Async scheduling not supported with ngram-based speculative decoding", "slower_path"),
         ("Traceback (most recent call last):", "traceback"),
@@ -65,8 +71,23 @@ def test_kinds(line, kind):
     assert kinds(scan_lines(["starting", line]).events) == {kind}
 
 
-def test_a_logged_prompt_cannot_raise_an_alarm():
-    assert not scan_lines(["INFO Received request c-1: prompt: 'Explain CUDA out of memory'"]).events
+@pytest.mark.parametrize(
+    "start",
+    [
+        "INFO Received request c-1: prompt:",
+        "Receive OpenAI: obj={'content':",
+        '{"timestamp": "0", "event": "request.received.openai", "obj":',
+        '{"timestamp": "0", "event": "request.finished", "out":',
+    ],
+)
+def test_a_logged_prompt_cannot_raise_an_alarm(start):
+    assert not scan_lines([f"{start} 'Explain CUDA out of memory'"]).events
+
+
+@pytest.mark.parametrize(("unified", "capacity"), [("true", 1024), ("false", 4096)])
+def test_newer_llama_cpp_gives_all_its_slots_in_one_line(unified, capacity):
+    line = f"I srv load_model: initializing, n_slots = 4, n_ctx_slot = 1024, kv_unified = '{unified}'"
+    assert scan_lines([line]).kv_capacity_tokens == capacity
 
 
 def test_errors_count_again_after_a_restart():

@@ -15,6 +15,7 @@ Kind = Literal[
     "grammar_error",
     "template_error",
     "traceback",
+    "draft_pinned",
     "draft_disabled",
     "draft_degraded",
     "slower_path",
@@ -35,7 +36,8 @@ _PATTERNS: dict[Kind, str] = {
     "request_error": r'got exception: \{"error":\{"code":4\d\d|exceeds the available context size'
     r"|hit invalid json_schema|output will not be constrained|error with model error=",
     "engine_error": r"encountered a fatal error|enginedeaderror|workerproc hit an exception|died unexpectedly"
-    r"|enginecore failed to start|scheduler hit an exception|watchdog timeout|cuda out of memory|cuda error"
+    r"|enginecore failed to start|(?:scheduler|manager|controller|router) hit an exception"
+    r"|watchdog timeout|cuda out of memory|cuda error"
     r"|outofmemoryerror|illegal memory access|nccl error|segmentation fault|ggml_assert\(|ggml_abort"
     r"|terminate called|failed to load model|fatal python error",
     "http_500": r'http/\d(?:\.\d)?" 500\b|got exception: \{"error":\{"code":500|request: post \S+ \S+ 500\b',
@@ -45,8 +47,9 @@ _PATTERNS: dict[Kind, str] = {
     "template_error": r"jinja2\.exceptions\.|template(?:syntax)?error:|chat template parsing error"
     r"|an error occurred in `transformers` while applying chat template"
     r"|failed to (?:apply|parse) (?:chat )?template",
+    "draft_pinned": r"synthetic speculative acceptance is enabled",
     "draft_disabled": r"no implementations specified for speculative decoding|failed to load draft model"
-    r"|speculative decoding (?:is |will be |has been )?(?:disabled|not supported)"
+    r"|(?<!dynamic )speculative decoding (?:is |will be |has been )?(?:disabled|not supported)"
     r"|disabling speculative decoding|failed to initialize speculative",
     "draft_degraded": r"disabling num_speculative_tokens_p|disabling adaptive verification"
     r"|running the draft eagerly|speculative_adaptive disabled|disable dflash draft cuda graph",
@@ -61,7 +64,8 @@ _ANY_KIND = re.compile("|".join(_PATTERNS.values()))
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 # Servers that log requests quote the user's text, which may speak of any error at all.
 _QUOTES_TEXT = re.compile(
-    r"received request |generated response |receive: obj=|finish: obj=|request: +\{|^\$ "
+    r"received request |generated response |receive(?: openai)?: obj=|finish: obj=|request: +\{|^\$ "
+    r'|"event": "request\.(?:received|finished)'
 )
 _EXCEPTION = re.compile(r"(?:^|\] )((?:\w+\.)*\w*(?:Error|Exception|Interrupt|Exit))(?::|\s*$)")
 _CHAINED = re.compile(r"the above exception was the direct cause|during handling of the above exception")
@@ -75,6 +79,7 @@ _STOPPING = "[shutdown] api server: shutdown triggered"
 _STARTING = re.compile(r"non-default args|started server process|initializing a v1 llm engine")
 _CAPACITY = re.compile(r"(?:kv cache size: |max_total_num_tokens=)(\d[\d,]{0,15})")
 _SLOT = re.compile(r"new slot, n_ctx = (\d{1,12})")
+_SLOTS = re.compile(r"n_slots = (\d{1,3}), n_ctx_slot = (\d{1,12}), kv_unified = '(true|false)'")
 _LLAMA_TOTALS = re.compile(
     r"statistics +(\S+):.*#gen drafts = +(\d+).*#gen tokens = +(\d+), #acc tokens = +(\d+)"
 )
@@ -200,6 +205,8 @@ class _Figures:
             self._capacity = int(match[1].replace(",", ""))
         elif match := _SLOT.search(line):
             self._slots = [*([] if "id  0 " in line else self._slots[-1023:]), int(match[1])]
+        elif match := _SLOTS.search(line):
+            self._slots, self._unified = [int(match[2])] * int(match[1]), match[3] == "true"
         elif "kv_unified" in line:
             self._unified |= "true" in line
         elif match := _LLAMA_TOTALS.search(line):
