@@ -6,6 +6,7 @@ import pytest
 
 from assay.client.dialects import dialect_named
 from assay.client.reply import parse
+from assay.client.secrets import HIDDEN, public_value
 from assay.client.speculation import of_reply
 from assay.records import Exchange, Request
 
@@ -56,3 +57,7 @@ def test_sglang_s_streamed_chat_carries_its_ids_at_the_end():
         assert (reply.failure, reply.prompt_token_ids, reply.token_ids) == (None, [4, 5, 6], [7, 2])
         assert of_reply(reply).steps == 1
     assert "malformed" in sglang_stream({"output_ids": "7"}).failure
+
+
+def test_the_code_that_opens_llama_cpp_s_tunnel_is_not_stored():
+    assert public_value({"connect_code": "c" * 40}) == {"connect_code": HIDDEN}

@@ -12,7 +12,7 @@ from assay.settings import Settings
 
 HIDDEN = "<not stored>"
 _SECRET_NAME = re.compile(
-    r"(api|admin|access|secret)[-_]?key|(hf|auth|access)[-_]token|password|secret", re.I
+    r"(api|admin|access|secret)[-_]?key|(hf|auth|access)[-_]token|password|secret|connect[-_]code", re.I
 )
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+)\s*[:=]\s*([^\0-\x08\n-\x1f\x7f]*)", re.ASCII)
 # A shorter secret could be an ordinary word, and masking it would alter the model's text.
