@@ -9,7 +9,9 @@ import time
 import pytest
 
 import assay as api
+from assay.client.transport import Transport
 from assay.errors import RunError, ServerError
+from assay.evidence.journal import Journal
 from assay.evidence.run import Run
 
 
@@ -176,3 +178,55 @@ def test_an_error_in_the_server_s_log_fails(mock, tmp_path):
     log = tmp_path / "server.log"
     log.write_text("INFO started\nERROR Failed to advance FSM for request 7\n")
     assert check(mock(), tmp_path / "run", server_log=log).find("log.grammar_error").status == "fail"
+
+
+def test_a_log_that_was_given_and_never_scanned_stops_a_pass(mock, tmp_path, monkeypatch):
+    server, out, log = mock(), tmp_path / "run", tmp_path / "server.log"
+    log.write_text("ERROR Failed to advance FSM for request 7\n")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("assay.audit.collection.scan_logs", lambda *_: signal.default_int_handler(0, None))
+        check(server, out, server_log=log)
+    assert api.judge(out).verdict == "inconclusive"
+    assert check(server, out, resume=True).verdict == "inconclusive"
+    assert check(server, out, resume=True, server_log=log).verdict == "fail"
+
+
+def test_resuming_reads_each_journal_once_and_drops_a_torn_line(mock, tmp_path, monkeypatch):
+    server, out, log = mock(), tmp_path / "run", tmp_path / "server.log"
+    check(server, out)
+    log.write_text("INFO started\n")
+    with (out / "notes.jsonl").open("a") as notes:
+        notes.write('{"format":')
+    indexed, index = [], Journal._index
+    monkeypatch.setattr(Journal, "_index", lambda self: (indexed.append(self.path.name), index(self)))
+    check(server, out, resume=True, server_log=log)
+    assert indexed == ["exchanges.jsonl", "notes.jsonl"]
+    assert api.judge(out).verdict == "pass"
+
+
+def test_a_refused_resume_changes_nothing(mock, tmp_path):
+    server, log = mock(), tmp_path / "exchanges.jsonl"
+    check(server, tmp_path)
+    log.write_bytes(cut := log.read_bytes()[:-10])
+    with pytest.raises(RunError, match="truncated"):
+        check(server, tmp_path, resume=True)
+    assert log.read_bytes() == cut
+
+
+def test_a_replay_has_the_run_s_time_outs_unless_given_its_own(assay, mock, monkeypatch):
+    check(mock(), "run", timeout=77, stall_timeout=55)
+    limits = []
+
+    def transport(url, settings):
+        limits.append((settings.timeout, settings.stall_timeout))
+        return Transport(url, settings)
+
+    monkeypatch.setattr("assay.audit.replay.Transport", transport)
+    for flags in ((), ("--stall-timeout", 120)):
+        assert assay("replay", "run", "completion-0001", *flags).exit_code == 0
+    assert limits == [(77, 55), (77, 120)]
+
+
+def test_a_check_loads_no_launcher():
+    code = "import sys, assay.audit.runner; assert 'assay.audit.launch' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -78,6 +78,16 @@ def test_nothing_passes_against_a_crashed_baseline_until_it_is_mended(assay, tmp
     assert not (tmp_path / "out/cells/good/attempt-1").exists()
 
 
+def test_a_cell_that_could_not_be_judged_keeps_its_evidence(assay, tmp_path, monkeypatch):
+    plan = write_plan(tmp_path, {"a": [], "b": []}, QUICK + "baseline: a")
+    with monkeypatch.context() as patch:
+        patch.delenv("ASSAY_DEBUG")
+        patch.setattr("assay.audit.runner.judge_run", lambda *_: {}["missing"])
+        assert assay("run", plan, "--out", "out").exit_code == 2
+    assert assay("run", plan, "--out", "out", "--resume").exit_code == 0
+    assert not list(tmp_path.glob("out/cells/*/attempt-*"))
+
+
 def test_an_old_result_is_never_shown_for_another_cell(assay, tmp_path):
     plan = write_plan(tmp_path, {"a": ["say=one"]}, QUICK)
     assert assay("run", plan, "--out", "out").exit_code == 0

@@ -80,11 +80,15 @@ def _run_findings(run: Run) -> Iterator[Finding]:
 def _log_findings(run: Run) -> Iterator[Finding]:
     note = run.notes.get(LOG, CANDIDATE, "scan")
     if note is None:
+        if path := run.manifest.settings.server_log:
+            summary = f"the server's log, {path}, was not scanned"
+            cause = "Repeat the command with --resume, the same --out and --server-log."
+            yield Finding("log.errors", CANDIDATE, Status.INCONCLUSIVE, summary, cause=cause)
         return
     from assay.evidence.serverlog import LogScan
 
     scan = msgspec.convert(note.value, LogScan)
-    baseline = run.notes.get(LOG, "baseline", "scan")
+    baseline = run.notes.get(LOG, BASELINE, "scan")
     shared = {event.kind for event in msgspec.convert(baseline.value, LogScan).events} if baseline else set()
     for event in scan.events:
         gates = event in scan.faults and event.kind not in shared
@@ -106,7 +110,7 @@ def _log_findings(run: Run) -> Iterator[Finding]:
 def _refuse_pinned(run: Run, findings: list[Finding]) -> list[Finding]:
     """Synthetic acceptance keeps drafts whatever the model thinks of them, so its text means nothing."""
     pinned = {f.arm: f for f in findings if f.check == PINNED and f.status is Status.INCONCLUSIVE}
-    for name in ("baseline", CANDIDATE):
+    for name in (BASELINE, CANDIDATE):
         arm = run.manifest.arms.get(name)
         if arm and (setting := arm.server.speculation.pinned) and name not in pinned:
             summary = f"acceptance is pinned ({setting}), so quality was not judged"

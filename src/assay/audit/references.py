@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from assay.audit.launch import engine_command, launch
 from assay.audit.target import Target
 from assay.client.transport import root_url
 from assay.errors import InputError, MissingExtra
@@ -34,6 +33,8 @@ def helper_arms(
             if _URL.fullmatch(given):
                 targets[name] = Target(given, name, own)
                 continue
+            from assay.audit.launch import engine_command, launch  # Late: most runs start no server.
+
             say(f"Starting {given} on the engine as the {name}.")
             log = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="assay-"))) / f"{name}.log"
             started.append(stack.enter_context(launch(engine_command(given), log, wait=False)))

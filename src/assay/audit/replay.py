@@ -18,6 +18,7 @@ from assay.settings import Settings
 class Stored:
     url: str
     exchange: Exchange
+    time_outs: Settings  # the run's, and nothing else of it: a run must not choose which key is sent
 
     def curl(self) -> str:
         request = self.exchange.request
@@ -35,7 +36,9 @@ def load(folder: str | Path, ids: Sequence[str], url: str | None = None) -> list
             exchange = run.exchanges.by_id(exchange_id.strip().lower())
             if exchange is None:
                 raise RunError(f"{folder} has no exchange {exchange_id!r}. Give an id that a finding lists.")
-            found.append(Stored(root_url(url or run.manifest.arms[exchange.arm].server.url), exchange))
+            arm = run.manifest.arms[exchange.arm]
+            time_outs = Settings(timeout=arm.settings.timeout, stall_timeout=arm.settings.stall_timeout)
+            found.append(Stored(root_url(url or arm.server.url), exchange, time_outs))
     return sorted(found, key=lambda stored: stored.exchange.started_at)
 
 

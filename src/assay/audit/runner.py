@@ -1,6 +1,7 @@
 """`check`, `compare` and `judge`: validate, collect, judge, report."""
 
 import contextlib
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,10 @@ from assay.records import BASELINE, CANDIDATE, Result
 from assay.settings import Role, Settings, flag_name
 
 _SILENT = Progress()
+
+
+class NotJudged(RunError):
+    """Collection ended, but judging or reporting broke. The evidence need not be collected again."""
 
 
 def check(
@@ -146,30 +151,42 @@ def _whole_manifest(folder: Path) -> Manifest:
 
 def _execute(job: _Job, out: str | Path | None, resume: bool, progress: Progress, page: bool) -> Result:
     folder = output_folder(out, resume)
-    resuming = resume and is_run(folder)
-    if resuming:
-        # Saving a truncated run again would hide that evidence is missing.
-        with Run.open(folder) as earlier:
-            _refuse_damaged(earlier)
-    else:
-        refuse_occupied(folder)
     with contextlib.ExitStack() as stack:
-        run = stack.enter_context(Run.open(folder, writable=True)) if resuming else None
-        if run:
-            pairing.refuse_other_settings(folder, run.manifest, job.manifest)
-            if (BASELINE in run.manifest.arms) != (BASELINE in job.live | job.saved):
-                raise RunError(
-                    f"Cannot resume {folder}: one of the two is a check and the other a comparison."
-                )
+        run = None
+        if resume and is_run(folder):
+            run = stack.enter_context(Run.open(folder, writable=True))
+            _refuse_unresumable(run, job)
+        else:
+            refuse_occupied(folder)
         helpers = stack.enter_context(helper_arms(job.settings, job.manifest.probes, progress.say))
         run = wait_for(_collect(job, job.live | helpers, folder, run, stack, progress))
-        result = judge_run(run, job.probes)
+        return _conclude(run, job.probes, page)
+
+
+def _refuse_unresumable(run: Run, job: _Job) -> None:
+    _refuse_damaged(run)  # Saving a truncated run again would hide that evidence is missing.
+    pairing.refuse_other_settings(run.folder, run.manifest, job.manifest)
+    if (BASELINE in run.manifest.arms) != (BASELINE in job.live | job.saved):
+        raise RunError(f"Cannot resume {run.folder}: one of the two is a check and the other a comparison.")
+
+
+def _conclude(run: Run, probes: Sequence[Probe[Any]], page: bool) -> Result:
+    try:
+        result = judge_run(run, probes)
         run.save_result(result)
         if page:
             from assay.audit.reporting import write_run_page  # Late, so that the first request leaves sooner.
 
             write_run_page(run, result)
-        return result
+    except (AssayError, OSError) as error:
+        raise NotJudged(str(error)) from error
+    except Exception as error:
+        again = shlex.join(["assay", "report", str(run.folder), "--format", "html"])
+        raise NotJudged(
+            f"Assay itself failed while judging ({type(error).__name__}: {error}). The replies are kept. "
+            f"For the traceback, run: ASSAY_DEBUG=1 {again}"
+        ) from error
+    return result
 
 
 async def _collect(

@@ -25,12 +25,15 @@ def command(
 ) -> None:
     """Send EXCHANGES of a saved RUN again, and show the stored and the new reply.
 
+    Time-outs that you leave out are taken from the run.
+
     \b
     Example:
       assay replay runs/speculative completion-0003
     """
-    settings = build_settings(given_settings(values))
+    given = given_settings(values)
     for stored in load(run, exchanges, url):
+        settings = build_settings(given, stored.time_outs)
         if curl:
             click.echo(printable(stored.curl()))
             continue

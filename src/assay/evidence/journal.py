@@ -34,8 +34,6 @@ class Journal(Generic[Record]):
             self._index()
         if writable:
             self._fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o644)
-            if self.torn_tail:
-                os.ftruncate(self._fd, self._size)
         elif path.exists():
             self._fd = os.open(path, os.O_RDONLY)
 
@@ -67,6 +65,9 @@ class Journal(Generic[Record]):
 
     def append(self, record: Record) -> None:
         assert self._fd is not None
+        if self.torn_tail:  # Only now, so that a refused resume leaves the file as it was.
+            os.ftruncate(self._fd, self._size)
+            self.torn_tail = False
         line = self._encoder.encode(record) + b"\n"
         rest = memoryview(line)
         while rest:

@@ -21,8 +21,9 @@ from assay.audit.plans.store import CellRecord
 from assay.audit.reporting import write_run_page
 from assay.audit.target import Target
 from assay.errors import AssayError
+from assay.evidence.manifest import Manifest
 from assay.evidence.matrix import Comparison, Outcome, Row
-from assay.evidence.run import Run, is_run, read_manifest
+from assay.evidence.run import MANIFEST, Run, is_run, read_manifest, write_json
 from assay.probes.framework.registry import build_settings
 from assay.records import BASELINE, Result, Verdict
 from assay.settings import Role, Settings
@@ -71,10 +72,12 @@ class CellJob:
             if record.evidence is None:
                 record = CellRecord(definition=self.definition, node=site.node, paired_with=self.paired_with)
                 store.write_record(folder, record)
-                result = self.collect(site)
-                if self._finished(site):
-                    record = structs.replace(record, evidence=read_manifest(folder / store.RUN).nonce)
-                    store.write_record(folder, record)
+                try:
+                    result = self.collect(site)
+                except runner.NotJudged:
+                    record = self._keep_if_finished(site, record)
+                    raise
+                record = self._keep_if_finished(site, record)
             row = self.row(site, result, record)
         except Exception as error:
             if not isinstance(error, AssayError | OSError) and os.environ.get("ASSAY_DEBUG"):
@@ -141,9 +144,12 @@ class CellJob:
     def run_of(self, cell: Cell) -> str:
         return f"{store.cell_folder(cell.id)}/{store.RUN}"
 
-    def _finished(self, site: Site) -> bool:
+    def _keep_if_finished(self, site: Site, record: CellRecord) -> CellRecord:
         manifest = read_manifest(site.root / self.run_of(self.cell))
-        return set(manifest.probes) <= set(manifest.collected)
+        if set(manifest.probes) <= set(manifest.collected):
+            record = structs.replace(record, evidence=manifest.nonce)
+            store.write_record(site.root / self.folder, record)
+        return record
 
     def _prepare_resume(self, site: Site, first: Baseline | None) -> bool:
         """An interrupted run carries on, even if its baseline's folder has moved or the gates changed."""
@@ -151,22 +157,20 @@ class CellJob:
         if not is_run(folder):
             shutil.rmtree(folder, ignore_errors=True)
             return False
-        with Run.open(folder, writable=True) as run:
-            if first and (saved := run.manifest.arms.get(BASELINE)) and saved.saved_from:
-                saved.saved_from = str(site.root / self.run_of(first.cell))
-            self._apply_gates(run)
+        manifest = read_manifest(folder)
+        if first and (saved := manifest.arms.get(BASELINE)) and saved.saved_from:
+            saved.saved_from = str(site.root / self.run_of(first.cell))
+        self._save_with_gates(folder, manifest)
         return True
 
-    def _apply_gates(self, run: Run) -> None:
-        run.manifest.settings = build_settings(
-            with_role(self.cell.settings, Role.JUDGES), run.manifest.settings
-        )
-        if not run.damage():  # Saving would record a truncated journal as whole.
-            run.save()
+    def _save_with_gates(self, folder: Path, manifest: Manifest) -> None:
+        """Not `Run.save`, whose fresh counts would record a truncated journal as whole."""
+        manifest.settings = build_settings(with_role(self.cell.settings, Role.JUDGES), manifest.settings)
+        write_json(folder / MANIFEST, manifest)
 
     def _judge_again(self, folder: Path) -> Result:
         with Run.open(folder, writable=True) as run:
-            self._apply_gates(run)
+            self._save_with_gates(folder, run.manifest)
             result = judge_run(run)
             run.save_result(result)
             write_run_page(run, result)
