@@ -67,6 +67,17 @@ def test_the_file_is_an_inferencex_curve_of_what_the_server_counted(collected):
     assert "fastest at K=" in "".join(ElementTree.parse(collected / "out/curve.svg").getroot().itertext())
 
 
+def test_a_sealed_collection_verifies(assay, collected):
+    shutil.copytree(collected / "out", "sealed")
+    assay("seal", "sealed")
+    result = assay("verify", "sealed")
+    assert result.exit_code == 0, result.output
+
+
+def test_a_tolerated_share_must_be_a_number(collected):
+    assert check(collected / "out", "--tolerate", "nan").exit_code == 2
+
+
 def test_changing_any_one_digit_fails_the_check(collected, tmp_path):
     text = (collected / "out/curve.yaml").read_text()
     for digit in re.finditer(r"\d", text):

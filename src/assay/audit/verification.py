@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from assay.audit.curves.probe import curve_probe
 from assay.audit.judging import judge_run
 from assay.errors import AssayError
 from assay.evidence.run import MANIFEST, VERDICT, Run
@@ -40,7 +41,7 @@ def _rejudge(root: Path, folder: Path) -> Rejudged:
     name = folder.relative_to(root).as_posix()
     try:
         with Run.open(folder) as run:
-            now = judge_run(run)
+            now = judge_run(run, [curve_probe(None)])  # A curve's cells are runs of an unlisted probe.
         stored = read_summary(folder / VERDICT, Result) if (folder / VERDICT).exists() else now
     except (AssayError, LookupError, TypeError, ValueError) as error:  # Edited evidence can hold anything.
         return Rejudged(name, None, f"cannot be judged again: {error}")

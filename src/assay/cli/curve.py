@@ -1,3 +1,4 @@
+import math
 from pathlib import Path
 from typing import NoReturn
 
@@ -73,6 +74,8 @@ def check(
     """
     if tolerance is not None and not (golden and tolerance >= 0):
         raise InputError("--tolerance needs a number, and a curve to compare with. Add --golden FILE.")
+    if math.isnan(tolerate):  # It is in every range, and would tolerate anything.
+        raise InputError("--tolerate needs a share, such as 0.05.")
     reference = load_curve(golden) if golden else None
     findings: list[Finding] = []
     for path in (Path(file) / CURVE if is_collection(file) else Path(file) for file in files):
