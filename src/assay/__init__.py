@@ -13,11 +13,14 @@ if TYPE_CHECKING:
     from assay.probes.framework.registry import build_settings
     from assay.records import Finding, Result, Status, Verdict
     from assay.settings import Settings
+    from assay.suites.samples import Scores
+    from assay.suites.scoring import score
 
 __all__ = [
     "AssayError",
     "Finding",
     "Result",
+    "Scores",
     "Settings",
     "Status",
     "Target",
@@ -27,6 +30,7 @@ __all__ = [
     "compare",
     "judge",
     "render",
+    "score",
     "seal_folder",
     "verify",
 ]
@@ -42,6 +46,8 @@ _HOMES = {
     "probes.framework.registry": ("build_settings",),
     "records": ("Finding", "Result", "Status", "Verdict"),
     "settings": ("Settings",),
+    "suites.samples": ("Scores",),
+    "suites.scoring": ("score",),
 }
 
 

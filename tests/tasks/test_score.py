@@ -3,8 +3,11 @@
 import gzip
 import json
 
+import msgspec
 import pytest
 
+import assay as api
+from assay.errors import InputError
 from assay.suites.catalog import load_suite
 
 pytestmark = pytest.mark.usefixtures("sandbox")
@@ -138,3 +141,27 @@ def test_the_starter_suite_can_be_solved(assay, jsonl):
 def test_bad_input_is_refused(assay, jsonl, suite, row, complaint):
     result = assay("score", suite, "--samples", jsonl("samples.jsonl", row))
     assert result.exit_code == 2 and complaint in result.stderr
+
+
+def test_a_null_reply_is_not_replaced_by_the_worked_solution(assay, jsonl):
+    tasks = jsonl("tasks.jsonl", {"id": "a", "prompt": "Seven dozen?", "number": 84})
+    result = assay(
+        "score", tasks, "--samples", jsonl("s.jsonl", {"id": "a", "solution": "84", "reply": None})
+    )
+    assert result.exit_code == 2 and "'reply' that is not text" in result.stderr
+
+
+def test_tests_that_would_never_run_are_refused(jsonl):
+    tests = "assert one() == 1\nasync def test_two():\n    assert two() == 2"
+    with pytest.raises(InputError, match="test_two"):
+        load_suite(str(jsonl("tasks.jsonl", {"prompt": "Write them.", "tests": tests})))
+
+
+def test_the_python_call_gives_what_the_command_prints(assay, jsonl):
+    samples = jsonl("samples.jsonl", *({"id": "shout", "code": f"shout = {f}"} for f in ("str", "1 +")))
+    printed = json.loads(assay("score", "starter", "--samples", samples, "--json").stdout)
+    scores = api.score("starter", samples)
+    assert msgspec.to_builtins(scores) == printed and scores.outcomes == {"wrong_answer": 1, "error": 1}
+    for wrong in ({"sandbox": "bwrap"}, {"jobs": 0}, {"since": "2024-08-01"}, {"difficulty": "trivial"}):
+        with pytest.raises(InputError):
+            api.score("starter", samples, **wrong)

@@ -8,10 +8,10 @@ import click
 import msgspec
 
 from assay.records import printable
-from assay.suites.catalog import load_suite, suite_name
 from assay.suites.livecodebench import DIFFICULTIES, Selection
-from assay.suites.samples import Scores, read_samples, score
+from assay.suites.samples import Scores, score
 from assay.suites.sandbox import Choice
+from assay.suites.scoring import load_attempts
 
 _SHOWN_FAILURES = 10
 _DATE = click.DateTime(["%Y-%m-%d"])
@@ -70,15 +70,9 @@ def command(
     selection = Selection(
         release, since.date() if since else None, until.date() if until else None, difficulty
     )
-    selection.refuse_unless_for([suite_name(suite)])
-    loaded = load_suite(suite, data, selection)
-    outside: list[str] = []
-    narrowed = outside.append if since or until or difficulty else None
-    attempts = read_samples(samples, loaded, extract=extract, on_unknown=narrowed)
-    if outside:
-        click.echo(
-            f"{len(outside)} samples are for problems outside the selection, and are left out.", err=True
-        )
+    loaded, attempts, note = load_attempts(suite, samples, data, selection, extract=extract)
+    if note:
+        click.echo(note, err=True)
     hidden = not sys.stderr.isatty()
     with click.progressbar(length=len(attempts), label="Scoring", file=sys.stderr, hidden=hidden) as bar:
         scores = score(loaded, attempts, sandbox, jobs, lambda: bar.update(1))

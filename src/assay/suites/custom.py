@@ -68,13 +68,13 @@ def _tests(tests: str, entry_point: str) -> PythonTests:
     )
     if not any(checks):
         raise BadRow("has tests that assert nothing, so any answer would pass")
+    named = {node.id for node in nodes if isinstance(node, ast.Name)}
+    for node in tree.body:
+        if isinstance(node, ast.AsyncFunctionDef) and node.name.startswith("test") and node.name not in named:
+            raise BadRow(f"has an async {node.name}, which nothing would run")
     takes_candidate = any(
         isinstance(n, ast.FunctionDef) and n.name == "check" and n.args.args for n in tree.body
     )
-    if (
-        takes_candidate
-        and not entry_point
-        and not any(isinstance(n, ast.Name) and n.id == "check" for n in nodes)
-    ):
+    if takes_candidate and not entry_point and "check" not in named:
         raise BadRow("has tests that define check(candidate), but no 'entry_point' to call it on")
     return PythonTests(tests, entry_point)

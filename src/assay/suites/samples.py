@@ -85,9 +85,12 @@ def read_samples(
 
 
 def _texts(row: Row, task: Task, extract: bool) -> list[str]:
-    # A maths row that kept its data set's worked `solution` must be graded on the model's reply.
     order = _CODE_FIELDS + _REPLY_FIELDS if task.wants_code else _REPLY_FIELDS + _CODE_FIELDS[::-1]
-    field = next((name for name in order if row.get(name) is not None), None)
+    present = [name for name in order if name in row]
+    if not task.wants_code and len(present) > 1:
+        # A row that kept its data set's worked `solution` is graded on the model's reply, even a null one.
+        present = [name for name in present if name != "solution"]
+    field = next((name for name in present if row[name] is not None), next(iter(present), None))
     if field is None:
         raise BadRow("has no 'solution', 'completion' or 'reply'")
     texts = row[field] if isinstance(row[field], list) and row[field] else [row[field]]

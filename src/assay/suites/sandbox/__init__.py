@@ -6,9 +6,9 @@ import math
 import socket
 import subprocess
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
-from assay.errors import AssayError
+from assay.errors import AssayError, UnknownName
 from assay.suites.sandbox.inside import wire
 from assay.suites.sandbox.launch import ENVIRONMENT, server_command
 from assay.suites.sandbox.process import Ended, Process
@@ -88,6 +88,8 @@ class Sandbox:
 
 def choose(wanted: Choice = "auto") -> Choice:
     """The first kind of sandbox that really runs a program on this machine."""
+    if wanted not in get_args(Choice):  # An unknown kind would leave the files unconfined.
+        raise UnknownName("sandbox", wanted, get_args(Choice))
     reasons = []
     kinds: tuple[Choice, ...] = ("bubblewrap", "landlock") if wanted == "auto" else (wanted,)
     for kind in kinds:
