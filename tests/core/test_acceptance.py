@@ -55,7 +55,20 @@ def test_pinned_rates_stop_quality_from_being_judged(mock, tmp_path):
     assert result.find("completion.degenerate").status == "skipped"
 
 
-def test_a_pinning_launch_environment_does_too(mock, tmp_path):
-    target = api.Target(mock().url, env={"SGLANG_SIMULATE_ACC_LEN": "2.99"})
-    result = api.check(target, probes="completion", out=tmp_path / "run")
-    assert result.verdict == "inconclusive" and "2.99" in result.find("acceptance.pinned").summary
+@pytest.mark.parametrize(
+    ("launched", "named"),
+    [
+        ({"env": {"SGLANG_SIMULATE_ACC_LEN": "2.99"}}, "2.99"),
+        ({"env": {"LLAMA_ARG_SPEC_SYNTH_RATES": "0.9,0.5"}}, "0.9,0.5"),
+        ({"command": ("llama-server", "--spec-synth-len", "2.99")}, "spec-synth-len"),
+    ],
+)
+def test_a_pinning_launch_does_too(mock, tmp_path, launched, named):
+    result = api.check(api.Target(mock().url, **launched), probes="completion", out=tmp_path / "run")
+    assert result.verdict == "inconclusive" and named in result.find("acceptance.pinned").summary
+
+
+def test_so_does_a_log_that_speaks_of_synthetic_acceptance(mock, tmp_path):
+    (log := tmp_path / "server.log").write_text("W synthetic speculative acceptance is enabled\n")
+    result = api.check(mock().url, probes="completion", server_log=str(log), out=tmp_path / "run")
+    assert result.verdict == "inconclusive" and "line 1" in result.find("acceptance.pinned").summary

@@ -10,6 +10,7 @@ import yaml
 from click.testing import CliRunner
 
 from assay.audit.curves.collect import read_workload
+from assay.audit.reporting import render
 from assay.cli import cli
 from assay.curves import workload
 from assay.errors import InputError
@@ -99,6 +100,9 @@ def test_the_evidence_itself_is_read(collected, tmp_path, name, edit, named):
     assert check(tmp_path / "out").exit_code == 0
     path.write_text(edit(path.read_text()))
     assert named in failed(check(tmp_path / "out"))
+    failures = ElementTree.fromstring(render(tmp_path / "out", "junit")).findall(".//testcase[failure]")
+    assert named in [case.get("name") for case in failures]
+    assert all(named in render(tmp_path / "out", kind) for kind in ("markdown", "html"))
 
 
 @pytest.mark.parametrize(

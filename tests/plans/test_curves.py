@@ -51,6 +51,7 @@ def test_per_mode_sampling_is_read(shared_data):
         ("trtllm", "TLLM_SPEC_DECODE_FORCE_NUM_ACCEPTED_TOKENS=1.99\n"),
         ("vllm", '"synthetic_acceptance_length": 2.99'),
         ("atom", "--spec-decode-acceptance-length 2.99"),
+        ("llama.cpp", "--spec-synth-len 2.99"),
     ],
 )
 def test_export_of_glm_passes_lint(shared_data, tmp_path, engine, setting):

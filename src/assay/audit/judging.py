@@ -107,12 +107,23 @@ def _log_findings(run: Run) -> Iterator[Finding]:
         yield Finding("log.errors", CANDIDATE, status, f"no error in {scan.lines} lines of the server's log")
 
 
+def _pinned_in_log(run: Run, arm: str) -> str | None:
+    """llama.cpp shows its synthetic acceptance nowhere else."""
+    if (note := run.notes.get(LOG, arm, "scan")) is None:
+        return None
+    from assay.evidence.serverlog import LogScan
+
+    events = msgspec.convert(note.value, LogScan).events
+    return next((f"line {e.first_line} of its log" for e in events if e.kind == "draft_pinned"), None)
+
+
 def _refuse_pinned(run: Run, findings: list[Finding]) -> list[Finding]:
     """Synthetic acceptance keeps drafts whatever the model thinks of them, so its text means nothing."""
     pinned = {f.arm: f for f in findings if f.check == PINNED and f.status is Status.INCONCLUSIVE}
     for name in (BASELINE, CANDIDATE):
         arm = run.manifest.arms.get(name)
-        if arm and (setting := arm.server.speculation.pinned) and name not in pinned:
+        setting = arm and (arm.server.speculation.pinned or _pinned_in_log(run, name))
+        if setting and name not in pinned:
             summary = f"acceptance is pinned ({setting}), so quality was not judged"
             cause = "Pinned acceptance is for speed benchmarks only. Restart without it to audit quality."
             pinned[name] = Finding(PINNED, name, Status.INCONCLUSIVE, summary, cause=cause)

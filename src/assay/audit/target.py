@@ -11,6 +11,11 @@ from assay.evidence.run import is_run
 from assay.settings import Settings
 
 _HOST = re.compile(r"([\w.-]+|\[[0-9a-fA-F:]+\]):\d+(/.*)?|localhost(/.*)?")
+_PINNED_LENGTHS = (
+    "SGLANG_SIMULATE_ACC_LEN",
+    "TLLM_SPEC_DECODE_FORCE_NUM_ACCEPTED_TOKENS",
+    "LLAMA_ARG_SPEC_SYNTH_LEN",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +51,10 @@ def resolve(source: Source) -> Target | Path:
 
 def pinned_by_launch(target: Target) -> str | None:
     """The launch setting that fakes acceptance, if there is one."""
-    for name in ("SGLANG_SIMULATE_ACC_LEN", "TLLM_SPEC_DECODE_FORCE_NUM_ACCEPTED_TOKENS"):
+    if rates := target.env.get("LLAMA_ARG_SPEC_SYNTH_RATES", "").strip():
+        return f"LLAMA_ARG_SPEC_SYNTH_RATES={rates}"
+    for name in _PINNED_LENGTHS:
         if re.fullmatch(r"\+?0*[1-9][\d.]*|\+?0*\.\d*[1-9]\d*", target.env.get(name, "").strip()):
             return f"{name}={target.env[name]}"
-    pattern = r"synthetic[-_]acceptance[-_]\w+|spec-decode-acceptance-\w+"
+    pattern = r"synthetic[-_]acceptance[-_]\w+|spec-decode-acceptance-\w+|spec-synth-\w+"
     return found[0] if (found := re.search(pattern, " ".join(target.command))) else None

@@ -54,11 +54,16 @@ def _atom(length: Decimal, draft_tokens: int) -> _Settings:
     return {}, ("--num-speculative-tokens", str(draft_tokens), "--spec-decode-acceptance-length", str(length))
 
 
+def _llamacpp(length: Decimal, draft_tokens: int) -> _Settings:
+    return {}, ("--spec-draft-n-max", str(draft_tokens), "--spec-synth-len", str(length))
+
+
 ENGINES: dict[str, Callable[[Decimal, int], _Settings]] = {
     "sglang": _sglang,
     "vllm": _vllm,
     "trtllm": _trtllm,
     "atom": _atom,
+    "llama.cpp": _llamacpp,
 }
 
 

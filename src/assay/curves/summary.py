@@ -5,7 +5,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from assay.evidence.summaries import read_summary
 from assay.records import FORMAT
 
 SUMMARY = "curve.json"
@@ -44,7 +43,3 @@ class CurveSummary(Struct, frozen=True, kw_only=True):
 
 def is_curve_run(folder: str | Path) -> bool:
     return (Path(folder) / SUMMARY).is_file()
-
-
-def read_curve_summary(folder: str | Path) -> CurveSummary:
-    return read_summary(Path(folder) / SUMMARY, CurveSummary)

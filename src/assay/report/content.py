@@ -1,5 +1,6 @@
 """What every format says about a run, a matrix or a curve, and in which order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,11 @@ _HEADLINES = (
 
 
 def problems(result: Result) -> list[Finding]:
-    return [f for status in (Status.FAIL, Status.INCONCLUSIVE) for f in result.findings if f.status is status]
+    return gating(result.findings)
+
+
+def gating(findings: Sequence[Finding]) -> list[Finding]:
+    return [f for status in (Status.FAIL, Status.INCONCLUSIVE) for f in findings if f.status is status]
 
 
 def is_headline(finding: Finding) -> bool:

@@ -70,15 +70,11 @@ def _raw_prompt(exchange: Exchange) -> Any:
 
 
 def _shown_answer(reply: Reply) -> str:
-    if not reply.choices:
-        return (
-            ""
-            if reply.body in (None, {})
-            else reply.body
-            if isinstance(reply.body, str)
-            else _json(reply.body)
-        )
-    return reply.answer + "".join(f"\n→ {call.name}({call.arguments})" for call in reply.tool_calls)
+    if reply.choices:
+        return reply.answer + "".join(f"\n→ {call.name}({call.arguments})" for call in reply.tool_calls)
+    if reply.body in (None, {}):
+        return ""
+    return reply.body if isinstance(reply.body, str) else _json(reply.body)
 
 
 def _pair(exchanges: list[Exchange], *, show_raw: bool) -> Pair:

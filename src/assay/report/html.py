@@ -1,6 +1,7 @@
 """One HTML file that works offline. It has no script, and its policy forbids every request."""
 
 import json
+import shlex
 from functools import cache
 from typing import Any
 
@@ -10,7 +11,7 @@ from markupsafe import Markup
 from assay.curves.summary import CurveSummary
 from assay.evidence.matrix import Matrix
 from assay.evidence.run import Run
-from assay.records import Result, Status, printable
+from assay.records import Finding, Result, Status, printable
 from assay.report import content
 from assay.report.canvas import Plot, themed
 from assay.report.curve_plot import curve_svg
@@ -36,6 +37,7 @@ def _templates() -> Environment:
         finalize=lambda value: value if isinstance(value, Markup) else printable(str(value)),
     )
     environment.filters |= {"figure": _figure, "label": content.label, "svg": lambda svg: Markup(themed(svg))}
+    environment.filters["shell_word"] = lambda word: shlex.quote(str(word))
     return environment
 
 
@@ -71,7 +73,7 @@ def matrix_html(matrix: Matrix, cells: list[content.Cell]) -> str:
     )
 
 
-def curve_html(summary: CurveSummary) -> str:
+def curve_html(summary: CurveSummary, review: list[Finding]) -> str:
     plot = Plot(
         "Acceptance and speed by draft length",
         "Bars are 95% intervals.",
@@ -80,5 +82,5 @@ def curve_html(summary: CurveSummary) -> str:
     return (
         _templates()
         .get_template("curve.html")
-        .render(summary=summary, rows=curve_rows(summary), plots=[plot])
+        .render(summary=summary, rows=curve_rows(summary), plots=[plot], problems=content.gating(review))
     )

@@ -99,8 +99,8 @@ def matrix_junit(matrix: Matrix, cells: list[content.Cell]) -> str:
     return _document(matrix.name, cases)
 
 
-def curve_junit(summary: CurveSummary) -> str:
-    cases = (
+def curve_junit(summary: CurveSummary, review: list[Finding]) -> str:
+    points = (
         _Case(
             "assay.curve",
             f"{p.mode} K={p.draft_tokens}",
@@ -109,4 +109,5 @@ def curve_junit(summary: CurveSummary) -> str:
         )
         for p in summary.points
     )
-    return _document(summary.model, cases)
+    checks = (_Case("assay.curve", f.check, f.status, f.summary, _detail(f)) for f in review)
+    return _document(summary.model, [*points, *checks])

@@ -11,6 +11,7 @@ from assay.report import content
 from assay.report.curve_table import curve_rows
 
 MAX_CHARACTERS = 60_000  # GitHub refuses a comment over 65,536.
+_FOLD = "\n<details>"
 _SIGNS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "|": "&#124;"})
 _MARKUP = re.compile(r"[\\`*\[\]~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)[.)](?= )")
@@ -55,6 +56,8 @@ def _fit(blocks: Iterable[str]) -> str:
     for block in blocks:
         size += len(block) + 1
         if size > MAX_CHARACTERS:
+            if any(earlier.startswith(_FOLD) for earlier in kept):
+                kept.append("\n</details>")
             kept.append("\nThe rest is in the HTML report.")
             break
         kept.append(block)
@@ -86,7 +89,7 @@ def _run_blocks(manifest: Manifest, result: Result) -> Iterator[str]:
     rest = [
         f for f in result.findings if f.status is not Status.SKIPPED and f not in headlines + problems[:20]
     ]
-    yield f"\n<details><summary>{len(rest)} other findings</summary>\n"
+    yield f"{_FOLD}<summary>{len(rest)} other findings</summary>\n"
     yield from _table(("Check", "Status", "Summary"), ((content.label(f), f.status, f.summary) for f in rest))
     yield "</details>"
 
@@ -107,7 +110,7 @@ def matrix_markdown(matrix: Matrix, cells: list[content.Cell]) -> str:
     return _fit(blocks)
 
 
-def curve_markdown(summary: CurveSummary) -> str:
+def curve_markdown(summary: CurveSummary, review: list[Finding]) -> str:
     rows = curve_rows(summary)
     golden = (
         f"Not the golden workload: {'; '.join(summary.not_golden)}"
@@ -115,6 +118,5 @@ def curve_markdown(summary: CurveSummary) -> str:
         else "The golden workload"
     )
     title = f"## Acceptance length of {text(summary.model)} on {text(summary.server)}\n"
-    return _fit(
-        [title, f"{text(golden)}.\n", *_table(rows[0] if rows else (), (row.values() for row in rows))]
-    )
+    table = _table(rows[0] if rows else (), (row.values() for row in rows))
+    return _fit([title, f"{text(golden)}.\n", *map(_problem, content.gating(review)), *table])

@@ -1,6 +1,7 @@
 """The plots of a run and of a matrix. Each is drawn from findings' figures, and only if it has data."""
 
 from collections.abc import Iterator
+from itertools import cycle
 from typing import Any
 
 from assay.records import BASELINE, CANDIDATE, Finding, Result
@@ -190,7 +191,7 @@ def _by_draft_length(cells: list[Cell]) -> Iterator[Plot]:
             lines.setdefault(" ".join((row.arm, *rest)), []).append(point)
 
     def paint(axes: Any) -> None:
-        for (name, points), colour in zip(lines.items(), SERIES, strict=False):
+        for (name, points), colour in zip(lines.items(), cycle(SERIES)):
             series(axes, sorted(points, key=lambda point: point.at), short(name, 14), colour)
         axes.set(xlabel="draft length", ylabel="acceptance length")
         axes.locator_params(axis="x", integer=True)

@@ -1,5 +1,6 @@
 """The summary that fits one screen: verdict, speed, what failed, and what to do next."""
 
+import shlex
 import sys
 from collections import Counter
 from pathlib import Path
@@ -96,7 +97,7 @@ def _print_footer(console: Console, result: Result, show_all: bool) -> None:
         console.print(_line(f"Not checked: {', '.join(skipped[:4])}{more}."), style="dim")
     if result.run:
         page = Path(result.run) / "report.html"
-        rest = "" if show_all else f"   Every finding: assay judge {result.run} --all"
+        rest = "" if show_all else f"   Every finding: assay judge {shlex.quote(result.run)} --all"
         console.print(
             Text(printable(f"Evidence: {page if page.exists() else result.run}{rest}")), soft_wrap=True
         )

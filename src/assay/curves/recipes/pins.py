@@ -14,8 +14,11 @@ ACCEPTED_TOKENS = "tllm_spec_decode_force_num_accepted_tokens"
 RATE = "spec_decode_acceptance_rate"
 RATES = "synthetic_acceptance_rates"
 METHOD = "rejection_sample_method"
-ENVIRONMENT_PINS = frozenset({"sglang_simulate_acc_len", "tilert_simulate_acc_len", ACCEPTED_TOKENS})
-PINS = ENVIRONMENT_PINS | {"synthetic_acceptance_length", "spec_decode_acceptance_length", RATE, RATES}
+ENVIRONMENT_PINS = frozenset(
+    {"sglang_simulate_acc_len", "tilert_simulate_acc_len", "llama_arg_spec_synth_len", ACCEPTED_TOKENS}
+)
+_LENGTHS = frozenset({"synthetic_acceptance_length", "spec_decode_acceptance_length", "spec_synth_len"})
+PINS = ENVIRONMENT_PINS | _LENGTHS | {RATE, RATES}
 # The names under which recipes hand a value to a launcher that lives in another file.
 LAUNCHER_PINS = frozenset({"synthetic_accept_len", "spec_decode_al", "simulate_acc_len", "dsv4_golden_al"})
 LAUNCHER_DEPTHS = frozenset({"num_spec_tokens", "spec_num_tokens", "decode_mtp_size"})
@@ -31,6 +34,7 @@ DEPTHS = frozenset(
         "max_draft_len",
         "num_nextn_predict_layers",
         "num_mtp",
+        "spec_draft_n_max",
     }
     | {_BLOCK, _WINDOW}
 )

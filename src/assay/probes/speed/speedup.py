@@ -61,23 +61,13 @@ def speedup(
     workloads = {name: mean.value for name, values in ratios.items() if (mean := geometric_mean([values]))}
     figures |= {"by_workload": workloads, "throughput_speedup": whole and whole.value, "min_speedup": wanted}
     figures |= {"rounds": sum(map(len, ratios.values())), "alternated": not saved}
-    interval = (
-        f"95%: {figures['low']:.2f} to {figures['high']:.2f}"
-        if figures["low"]
-        else "no interval from one round"
-    )
-    split = (
-        "; " + ", ".join(f"{name} {value:.2f}x" for name, value in workloads.items())
-        if len(workloads) > 1
-        else ""
-    )
     status, outcome = _gate(decode, whole, wanted, _SAVED_FLOOR if saved else _LIVE_FLOOR, alpha)
     drift = "; the interval leaves out drift between restarts" if saved else ""
     return Finding(
         "speed.speedup",
         view.candidate.name,
         status,
-        f"{decode.value:.2f}x decode speed{where} ({interval}{split}){outcome}{drift}",
+        f"{decode.value:.2f}x decode speed{where} ({_spread(figures)}){outcome}{drift}",
         figures,
         tuple(sample.id for rounds in (baseline, candidate) for sample in rounds[0].samples[:1]),
         f"at least {wanted:g} times the baseline's speed"
@@ -86,6 +76,13 @@ def speedup(
         _CAUSE if status is Status.FAIL else None,
         _command(view, concurrency) if status in (Status.FAIL, Status.INCONCLUSIVE) else None,
     )
+
+
+def _spread(figures: dict[str, Any]) -> str:
+    low, high, workloads = figures["low"], figures["high"], figures["by_workload"]
+    interval = f"95%: {low:.2f} to {high:.2f}" if low else "no interval from one round"
+    split = ", ".join(f"{name} {value:.2f}x" for name, value in workloads.items())
+    return f"{interval}; {split}" if len(workloads) > 1 else interval
 
 
 def _command(view: View[Options], concurrency: int) -> str:

@@ -44,7 +44,7 @@ class _Sender:
         whole = await self.twins.send(key, partial(self.ask, cases.dictate(calls), tokens, calls, **given))
         if whole.token_ids and not as_dictated(whole):
             # The raw text shows whether the model or the parser is to blame.
-            body = {"model": self.arm.server.model, "tokens": whole.token_ids}
+            body = {"model": self.arm.server.model, "tokens": whole.token_ids, "skip_special_tokens": False}
             await self.arm.post(f"raw/{key}", "/detokenize", body)
         return whole
 
