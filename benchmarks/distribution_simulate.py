@@ -2,6 +2,7 @@
 
 python benchmarks/distribution_simulate.py --logits FOLDER power     about three CPU-minutes
 python benchmarks/distribution_simulate.py --logits FOLDER healthy   about two
+python benchmarks/distribution_simulate.py --logits FOLDER floor     the fewest tokens that any test needs
 """
 
 import argparse
@@ -10,19 +11,26 @@ import math
 from pathlib import Path
 
 import numpy as np
-from distribution_world import Auditor, Recording, faults
+from distribution_world import LENGTH, Auditor, Recording, faults
+from scipy.special import rel_entr
 from scipy.stats import binomtest
 
 from assay.probes.distribution.collect import DEFAULT_TOKENS, THOROUGH_TOKENS
 from assay.probes.distribution.findings import SUSPECT
 from assay.probes.distribution.trial import SAMPLING_SHARE
 from assay.stats.noise import BF16_NOISE
+from assay.stats.sampler import Sampler
 
 # Each figure is taken where it is least favourable: among all the default probes, and as the only probe.
 POWER_ALPHA, ALARM_ALPHA = 0.004 * SAMPLING_SHARE, 0.009 * SAMPLING_SHARE
 SIBLINGS = {"Sibling is the drafter": "drafter", "Sibling is another model": "other", "No sibling": None}
 CALIBRATION_ERRORS = 288  # as many as the probe's own calibration sees
 AUDITS_A_MODEL = 25
+SAMPLERS = [
+    Sampler(temperature, top_k, top_p)
+    for temperature in (0.5, 0.7, 1.0, 1.4, 2.0)
+    for top_k, top_p in ((0, 1), (2, 1), (3, 1), (4, 1), (8, 1), (16, 1), (0, 0.6), (0, 0.9))
+]
 HOPELESS = 15  # a fault that all of the first trials miss gets no more
 
 
@@ -57,6 +65,22 @@ def power(recording, trials, only):
             median = f"{np.median(long):,.0f}" if np.median(long) < np.inf else "missed"
             cells.append(f"{median} ({np.mean(usual < np.inf):.0%}, {np.mean(long < np.inf):.0%})")
         print(f"| {name} |", " | ".join(cells), "|", flush=True)
+
+
+def floor(recording, only):
+    """Wald's bound: a test needs log(1 / alpha) / KL tokens on average, even if it knows the fault."""
+    kinds = np.repeat([reply["kind"] for reply in recording.replies], LENGTH)
+    print("| Fault | Best prompts and sampler | Nats a token | Fewest tokens |\n|---|---|---|---|")
+    for name, distribution in faults(recording).items():
+        if only not in name:
+            continue
+        found = []
+        for sampler in SAMPLERS:
+            right = recording.probs(recording.models["target"], sampler)
+            nats = rel_entr(distribution(sampler), np.maximum(right, 1e-300)).sum(1)
+            found += [(nats[kinds == kind].mean(), f"{kind}, {sampler}") for kind in set(kinds)]
+        nats, where = max(found)
+        print(f"| {name} | {where} | {nats:.2g} | {-math.log(POWER_ALPHA) / nats:,.0f} |", flush=True)
 
 
 def heavy_tailed(recording, size):
@@ -129,13 +153,15 @@ def healthy(recording, audits):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--logits", type=Path, required=True)
-    parser.add_argument("table", choices=("power", "healthy"))
+    parser.add_argument("table", choices=("power", "healthy", "floor"))
     parser.add_argument("--trials", type=int, help="default: 200 a fault, or 2,000 healthy audits")
     parser.add_argument("--only", default="", help="only the faults with this in their name")
     arguments = parser.parse_args()
     recording = Recording(arguments.logits)
     if arguments.table == "power":
         power(recording, arguments.trials or 200, arguments.only)
+    elif arguments.table == "floor":
+        floor(recording, arguments.only)
     else:
         healthy(recording, arguments.trials or 2000)
 
