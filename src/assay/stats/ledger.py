@@ -65,6 +65,11 @@ class Ledger:
         return float(np.logaddexp(fresh, math.log(_ON_DRILLS) + self.drilled))
 
     @property
+    def learnt(self) -> float:
+        """The log evidence of the bet that learns."""
+        return float(self._by_bet[-1])
+
+    @property
     def drilled(self) -> float:
         """The log evidence of the drills."""
         return sum(drill.log_evidence for drill in self.drills)

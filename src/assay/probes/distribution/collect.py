@@ -43,6 +43,10 @@ def _greedy_orders(numbers: range) -> list[Order]:
     return [Order(f"{GREEDY}{n:03d}", kinds[n % len(kinds)], n) for n in numbers]
 
 
+def _may_draft(subject: Stored) -> bool:
+    return subject.view.server.speculation.enabled is not False
+
+
 class _Numbering:
     """Gives each sample the next key, and the next prompt of its kind."""
 
@@ -117,7 +121,7 @@ class _Collector:
             return None
         trial, budget = self.roles.trial(subject, scorer, sibling), budget or self._budget(scorer)
         await self._fresh(trial, budget)
-        if subject.view.server.speculation.enabled is not False and subject.drafted is not False:
+        if _may_draft(subject) and subject.drafted is not False:
             await self._drill(trial, budget)
         return trial
 
@@ -129,7 +133,7 @@ class _Collector:
             await self.ask.score([trial.scorer, trial.sibling], texts)
             trial.catch_up(numbering.total)
 
-        for turns in schedule.rounds(trial.ledger, budget, trial.alpha):
+        for turns in schedule.rounds(trial.ledger, budget, trial.alpha, _may_draft(subject)):
             await play([KINDS[turn] for turn in turns])
             # A model that stops at once every time would need a request for each token of the budget.
             if trial.broken or numbering.total > 30 + trial.ledger.tokens / 3:

@@ -20,7 +20,7 @@ _ROUND = 3  # replies between two looks at the evidence
 _EARLY_TOKENS = 1100  # most faults show by now, so later rounds are larger and batch better
 OVERTIME = 3  # suspicious evidence may spend this many times the budget
 _SUSPICIOUS = math.log(2)
-_PROMISING = 1.5
+_PROMISING = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,14 +44,21 @@ KINDS = (
 LONG_MATCH = Kind("long-match", prompts.twice_told, Sampler(3.0, top_k=4), max_tokens=6)
 ALL_KINDS = (*KINDS, LONG_MATCH)
 _ROTA = (0, 2, 1, 0, 3, 0, 4)
+# Wrong temperatures and filters show early. What may be left is a lean to a hidden drafter, and each
+# alphabet's habits must be learnt anew, so later replies keep to two.
+_LEARNING_ROTA = (2, 4, 2, 4, 2, 4, 0)
+_SURVEY_TOKENS = 700
 
 
-def rounds(ledger: Ledger, budget_tokens: int, alpha: float) -> Iterator[list[int]]:
+def rounds(ledger: Ledger, budget_tokens: int, alpha: float, may_draft: bool = True) -> Iterator[list[int]]:
     """Each round's indices into KINDS. Settle a round in `ledger` before asking for the next."""
-    rota = itertools.cycle(_ROTA)
+    survey, learning = itertools.cycle(_ROTA), itertools.cycle(_LEARNING_ROTA)
     while (evidence := ledger.log_evidence) < -math.log(alpha):
-        if ledger.tokens >= budget_tokens * (OVERTIME if evidence > _SUSPICIOUS else 1):
+        # Learning has a price, so a learner that is still ahead has probably found something.
+        suspicious = evidence > _SUSPICIOUS or (ledger.learnt > 0 and ledger.tokens >= _EARLY_TOKENS)
+        if ledger.tokens >= budget_tokens * (OVERTIME if suspicious else 1):
             return
+        rota = learning if may_draft and ledger.tokens >= _SURVEY_TOKENS else survey
         kind, won = ledger.best_kind()
         size = _ROUND * (1 if ledger.tokens < _EARLY_TOKENS else 2)
         favoured = [kind] * (2 * size // 3) if won > _PROMISING else []
