@@ -168,6 +168,27 @@ def test_a_waived_failure_stays_visible(mock, tmp_path):
     assert api.judge(tmp_path / "run", tolerate=0.2).verdict == "pass"
     result = api.judge(tmp_path / "run", waive="completion.answer=known parser bug")
     assert result.verdict == "pass" and result.find("completion.answer").waived == "known parser bug"
+    assert result.reason.endswith(", 1 waived")
+
+
+def test_saved_gates_reach_the_verdict_the_page_and_the_seal(mock, tmp_path):
+    run = tmp_path / "run"
+    check(mock(fault="empty", fault_when=lambda body: "tides" in str(body)), run)
+    api.judge(run, save=True, waive="completion.answer=known parser bug")
+    assert api.judge(run).verdict == "pass" == json.loads((run / "verdict.json").read_text())["verdict"]
+    assert "known parser bug" in (run / "report.html").read_text()
+    api.seal_folder(run)
+    with pytest.raises(RunError, match="is sealed"):
+        api.judge(run, save=True, tolerate=0.2)
+
+
+def test_saving_gates_cannot_hide_a_truncation(mock, tmp_path):
+    check(mock(), tmp_path / "run")
+    journal = tmp_path / "run/exchanges.jsonl"
+    journal.write_text(kept := "".join(journal.read_text().splitlines(keepends=True)[:-1]) + '{"cut')
+    with pytest.raises(RunError, match="damaged"):
+        api.judge(tmp_path / "run", save=True)
+    assert journal.read_text() == kept and api.judge(tmp_path / "run").verdict == "inconclusive"
 
 
 def test_a_probe_that_was_asked_for_and_skipped_is_inconclusive(mock, tmp_path):

@@ -35,7 +35,10 @@ def test_an_ignored_salt_gates_only_when_required(serve, audit):
 
     result = audit(serve(parts={"prefix_cache": Unsalted}), "cache")
     assert (result.verdict, status(result, "cache.salt")) == ("pass", "info")
-    assert failed(judge(result.run, require="cache.salt")) == {"cache.salt"}
+    required = judge(result.run, require="cache.salt")
+    assert failed(required) == {"cache.salt"}
+    command = required.find("cache.salt").reproduce
+    assert " --probes cache" in command and command.endswith("--require cache.salt")
 
 
 def smudged(deviation):

@@ -181,4 +181,5 @@ def _verdict(findings: list[Finding], idle: list[str]) -> tuple[Verdict, str]:
         return Verdict.INCONCLUSIVE, f"{', '.join(idle)} was asked for, and wholly skipped"
     if not (passed := named(Status.PASS)):
         return Verdict.INCONCLUSIVE, "no check passed"
-    return Verdict.PASS, f"{len(passed)} checks passed"
+    waived = {finding.check for finding in findings if finding.waived}
+    return Verdict.PASS, f"{len(passed)} checks passed" + f", {len(waived)} waived" * bool(waived)

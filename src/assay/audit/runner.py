@@ -18,6 +18,7 @@ from assay.client.transport import Transport, root_url
 from assay.errors import AssayError, InputError, RunError
 from assay.evidence.manifest import Manifest
 from assay.evidence.run import Run, is_run, refuse_occupied
+from assay.evidence.seal import SEAL
 from assay.probes.framework import Probe
 from assay.probes.framework.registry import all_options, all_probes, build_settings, refuse_idle_gates
 from assay.probes.framework.session import Progress, Unresponsive
@@ -69,16 +70,23 @@ def compare(
     return _execute(job, out, resume, progress, page)
 
 
-def judge(folder: str | Path, **values: Any) -> Result:
-    """Judges a saved run again, and changes nothing in it. `values` may set gates, such as `min_speedup`."""
-    with Run.open(Path(folder).expanduser()) as run:
+def judge(folder: str | Path, *, save: bool = False, **values: Any) -> Result:
+    """Judges a saved run again. `values` may set gates, such as `min_speedup`; only `save` keeps them."""
+    path = Path(folder).expanduser()
+    if save and (path / SEAL).exists():
+        raise RunError(f"{path} is sealed. To change its gates, delete its {SEAL} and seal it again after.")
+    with Run.open(path, writable=save) as run:
         settings = build_settings(values, run.manifest.settings)
         for name in values:
             if (option := all_options().get(name.replace("-", "_"))) and option.role is not Role.JUDGES:
                 raise InputError(f"{flag_name(name)} changes what is sent, so it needs a new run.")
         refuse_idle_gates(build_settings(values), run.manifest.probes)
         run.manifest.settings = settings
-        return judge_run(run)
+        if not save:
+            return judge_run(run)
+        _refuse_damaged(run)  # Saving a truncated run again would hide that evidence is missing.
+        run.save()
+        return _conclude(run, (), page=True)
 
 
 @dataclass(frozen=True)

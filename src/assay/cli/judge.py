@@ -10,11 +10,12 @@ from assay.settings import Role
 
 @click.command("judge")
 @click.argument("run", type=click.Path())
+@click.option("--save", is_flag=True, help="Keep these gates in the run, and rewrite its verdict and page.")
 @json_flag
 @all_flag
 @setting_flags([Role.JUDGES])
-def command(run: str, as_json: bool, show_all: bool, **values: Any) -> None:
-    """Judge a saved RUN again, offline, under its own gates or new ones. The run is not changed.
+def command(run: str, save: bool, as_json: bool, show_all: bool, **values: Any) -> None:
+    """Judge a saved RUN again, offline, under its own gates or new ones. Only --save changes the run.
 
     \b
     Example:
@@ -22,4 +23,4 @@ def command(run: str, as_json: bool, show_all: bool, **values: Any) -> None:
 
     Exit codes: 0 pass, 1 fail, 2 could not run, 3 inconclusive.
     """
-    finish(judge(run, **given_settings(values)), as_json, show_all)
+    finish(judge(run, save=save, **given_settings(values)), as_json, show_all)

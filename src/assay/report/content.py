@@ -32,11 +32,15 @@ def gating(findings: Sequence[Finding]) -> list[Finding]:
     return [f for status in (Status.FAIL, Status.INCONCLUSIVE) for f in findings if f.status is status]
 
 
+def is_known(finding: Finding) -> bool:
+    """A fault that does not gate: it is waived, or the baseline has it too."""
+    return bool(finding.waived or finding.figures.get("pre_existing"))
+
+
 def is_headline(finding: Finding) -> bool:
     """Worth a line at the top, though it does not gate."""
-    known = finding.waived or finding.figures.get("pre_existing")
     measured = finding.status in (Status.PASS, Status.INFO) and finding.check.startswith(_HEADLINES)
-    return bool(known or measured)
+    return measured or is_known(finding)
 
 
 def label(finding: Finding) -> str:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from assay.probes.cache import hits, markers, reuse
 from assay.probes.framework import Arm, Blame, Check, NoOptions, Probe, Session, View, tally
+from assay.probes.framework.rerun import with_rerun
 from assay.probes.framework.thinking import quiet_mode
 from assay.records import Finding, Kind, Status
 
@@ -57,6 +58,11 @@ async def collect(session: Session[NoOptions]) -> None:
 
 
 def judge(view: View[NoOptions]) -> Iterator[Finding]:
+    """A replayed prompt is no longer cold, so each failure's command sends fresh ones."""
+    return (with_rerun(finding, view) for finding in _findings(view))
+
+
+def _findings(view: View[NoOptions]) -> Iterator[Finding]:
     shown = hits.evidence(view.candidate)
 
     def needing_hits(finding: Finding) -> Finding:

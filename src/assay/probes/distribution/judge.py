@@ -1,7 +1,6 @@
 """From stored samples and scores to findings."""
 
 import re
-import shlex
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -13,9 +12,10 @@ from assay.probes.distribution.roles import Roles
 from assay.probes.distribution.stored import SAMPLE
 from assay.probes.framework import ArmView, View
 from assay.probes.framework.pilot import PILOT
+from assay.probes.framework.rerun import with_rerun
 from assay.records import CANDIDATE, Finding, Status
-from assay.settings import flag_name
 
+_HELPERS = ("reference", "sibling")
 _LOSSY_FLAG = re.compile(r"""rejection[-_]sample[-_]method\W+fly\b|accept-threshold-\w+[ =]0?\.\d+""")
 
 
@@ -34,22 +34,9 @@ def judge(view: View[Options]) -> Iterator[Finding]:
         control = roles.stored_trial(roles.baseline) if failed and roles.baseline else None
         theirs = [findings.sampling(control), findings.greedy(control)] if control else [None, None]
         for finding, baseline in zip(own, theirs, strict=True):
-            yield _repeatable(_blamed(finding, baseline, differs, roles), view)
+            yield with_rerun(_blamed(finding, baseline, differs, roles), view, _HELPERS)
     if apart:
-        yield _repeatable(apart, view)
-
-
-def _repeatable(finding: Finding, view: View[Options]) -> Finding:
-    """No one exchange shows a statistical fault, so the command repeats the whole test."""
-    if finding.status is not Status.FAIL or any(arm.record.command for arm in view.arms):
-        return finding
-    settings, arms = view.settings, [arm.record.saved_from or arm.server.url for arm in view.arms]
-    words = ["assay", "compare" if view.baseline else "check", *arms, "--probes", view.probe]
-    given = {name: getattr(settings, name) for name in ("model", "reference", "sibling")}
-    given |= {"seeds": ",".join(map(str, settings.seeds))}
-    given |= {name: settings.options.get(name) for name in Options.__struct_fields__}
-    words += [word for name, value in given.items() if value for word in (flag_name(name), str(value))]
-    return replace(finding, reproduce=shlex.join(words + ["--thorough"] * settings.thorough))
+        yield with_rerun(apart, view, _HELPERS)
 
 
 def _blamed(finding: Finding, baseline: Finding | None, other_model: bool, roles: Roles) -> Finding:
@@ -82,7 +69,7 @@ def _lossy_settings(arm: ArmView) -> Iterator[Finding]:
 
 def _unused_helpers(roles: Roles) -> Iterator[Finding]:
     """What the user named is never silently left out."""
-    for name in ("reference", "sibling"):
+    for name in _HELPERS:
         if name in roles.arms and (reason := roles.unusable(roles.arms[name])):
             cause = f"Give --{name} a model with the candidate's tokenizer, on the engine, vLLM or llama.cpp."
             summary = f"--{name} could not be used: {reason}"
