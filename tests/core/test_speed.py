@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import assay as api
+from assay.probes.speed.speedup import _gate
 from assay.stats.intervals import geometric_mean, t_quantile
 
 SMALL = {"repeats": 3, "page": False, "probes": "speed", "input_tokens": 64, "output_tokens": 30}
@@ -72,6 +73,12 @@ def test_the_speed_up_gates(mock, tmp_path, ratio, min_speedup, status):
     finding = api.judge(tmp_path, min_speedup=min_speedup).find("speed.speedup")
     assert finding.status == status
     assert finding.figures["low"] < ratio < finding.figures["high"] < ratio * 1.02
+
+
+def test_a_loss_beyond_the_allowance_for_drift_never_passes():
+    loss = geometric_mean([[0.82, 0.84, 0.86, 0.88, 0.90, 0.92]])
+    assert 0.9 < loss.interval()[1] < 1
+    assert _gate(loss, None, None, floor=0.9, alpha=0.001)[0] == "inconclusive"
 
 
 def test_a_saturated_client_withholds_the_figure(mock, tmp_path):

@@ -7,7 +7,7 @@ from typing import Any
 
 from assay.errors import RunError
 from assay.evidence.manifest import ArmRecord, Manifest
-from assay.evidence.matrix import Matrix, Row
+from assay.evidence.matrix import Comparison, Matrix, Row
 from assay.evidence.run import VERDICT
 from assay.evidence.summaries import read_summary
 from assay.probes.framework.registry import all_options, all_probes, value_of
@@ -118,12 +118,12 @@ class Cell:
 
     row: Row
     speed: Finding | None
-    problems: list[Finding]
+    problems: list[tuple[str, Finding]]  # each with the comparison that found it
 
     @property
     def columns(self) -> dict[str, str]:
         figures = self.row.figures
-        speedups = [f"{c.speedup:.2f}x" for c in self.row.comparisons if c.speedup]
+        speedups = [f"{c.speedup:.2f}x{_against(self.row, c)}" for c in self.row.comparisons if c.speedup]
         return {
             "Speed-up": ", ".join(speedups) or ("baseline" if self.row.is_baseline else "–"),
             "Prefill, tokens/s": number(figures.prefill_tokens_per_s, ",.0f"),
@@ -132,6 +132,10 @@ class Cell:
             "KV capacity": number(figures.kv_capacity_tokens, ","),
             "Scores": ", ".join(_score(*item) for item in figures.scores.items()) or "–",
         }
+
+
+def _against(row: Row, comparison: Comparison) -> str:
+    return f" against {comparison.baseline}" if len(row.comparisons) > 1 else ""
 
 
 def _score(name: str, value: float) -> str:
@@ -156,7 +160,7 @@ def cells(folder: Path, matrix: Matrix) -> list[Cell]:
     listed = []
     for row in matrix.rows:
         own = findings(row.run)
-        deciding = [findings(comparison.run) for comparison in row.comparisons] or [own]
-        found = [problem for result in deciding if result for problem in problems(result)]
+        deciding = [(row.id + _against(row, c), findings(c.run)) for c in row.comparisons] or [(row.id, own)]
+        found = [(place, problem) for place, result in deciding if result for problem in problems(result)]
         listed.append(Cell(row, own.find("speed.decode") if own else None, found[:5]))
     return listed

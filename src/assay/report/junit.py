@@ -88,7 +88,8 @@ def matrix_junit(matrix: Matrix, cells: list[content.Cell]) -> str:
             if cell.row.is_baseline and cell.row.outcome in ("fail", "inconclusive")
             else cell.row.outcome,
             cell.row.reason,
-            "\n\n".join(map(_detail, cell.problems)) or cell.row.log_tail,
+            "\n\n".join(f"{place}: {_detail(finding)}" for place, finding in cell.problems)
+            or cell.row.log_tail,
         )
         for cell in cells
     ]

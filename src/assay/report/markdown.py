@@ -104,7 +104,7 @@ def matrix_markdown(matrix: Matrix, cells: list[content.Cell]) -> str:
     heads = ("Cell", "Outcome", *(cells[0].columns if cells else ()))
     blocks += _table(heads, ((cell.row.id, cell.row.outcome, *cell.columns.values()) for cell in cells))
     for cell in cells:
-        blocks += [_problem(finding, f"{cell.row.id}: ") for finding in cell.problems]
+        blocks += [_problem(finding, f"{place}: ") for place, finding in cell.problems]
         if not cell.problems and cell.row.outcome != "pass":
             blocks.append(f"**{text(cell.row.id)}**: {cell.row.outcome}: {text(cell.row.reason)}\n")
     return _fit(blocks)

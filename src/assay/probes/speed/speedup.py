@@ -130,7 +130,7 @@ def _gate(
     if interval is None:
         return Status.INCONCLUSIVE if wanted else Status.INFO, ": --repeats 2 or more gives one"
     if wanted is None:
-        if interval[1] < floor:
+        if interval[1] < floor or (interval[1] < 1 and decode.value < _SAVED_FLOOR):
             return Status.INCONCLUSIVE, ": probably slower; more --repeats would decide"
         return Status.PASS, ""
     if interval[0] >= wanted:
