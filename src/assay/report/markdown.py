@@ -52,7 +52,8 @@ def _problem(finding: Finding, place: str = "") -> str:
 
 
 def _fit(blocks: Iterable[str]) -> str:
-    kept, size = [], 0
+    kept: list[str] = []
+    size = 0
     for block in blocks:
         size += len(block) + 1
         if size > MAX_CHARACTERS:

@@ -1,9 +1,12 @@
 """The plots of a run and of a matrix. Each is drawn from findings' figures, and only if it has data."""
 
+from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import cycle
 from typing import Any
 
+from assay.evidence.matrix import Row
 from assay.records import BASELINE, CANDIDATE, Finding, Result
 from assay.report.canvas import BAD, MUTED, SERIES, Plot, Point, draw, errors, forest, legend, series, short
 from assay.report.content import Cell, task_scores
@@ -131,6 +134,36 @@ def _perplexity(findings: list[Finding]) -> Iterator[Plot]:
         )
 
 
+def _quality(timed: list[tuple[Row, Point]], axes: Any) -> None:
+    scored = all(task_scores(row) for row, _ in timed)
+    unlisted, level = dict(_OUTCOMES), Counter[float]()
+    for place, (row, speed) in enumerate(timed):
+        scores, (colour, marker) = task_scores(row), _OUTCOMES[row.outcome]
+        height = (
+            100 * sum(scores) / len(scores)
+            if scored
+            else 2 - list(_OUTCOMES).index(row.outcome) + 0.14 * (place % 4 - 1.5)
+        )
+        name = row.outcome.value if unlisted.pop(row.outcome, None) else None
+        axes.errorbar([speed.value], [height], xerr=errors([speed]), fmt=marker, color=colour, label=name)
+        if len(timed) <= _MAX_LABELS:
+            axes.annotate(
+                short(row.id),
+                (speed.value, height),
+                (0, 5 + 9 * level[height]),  # Equal scores are usual, so their labels stack.
+                textcoords="offset points",
+                ha="center",
+                fontsize=7,
+                arrowprops={"arrowstyle": "-", "color": MUTED, "lw": 0.4} if level[height] else None,
+            )
+            level[height] += 1
+    axes.margins(0.15)
+    if not scored:
+        axes.set(yticks=range(3), yticklabels=list(reversed(_OUTCOMES)), ylim=(-0.5, 2.5))
+    axes.set(xlabel="decode tokens/s", ylabel="mean task score, %" if scored else "")
+    legend(axes)
+
+
 def matrix_plots(cells: list[Cell]) -> Iterator[Plot]:
     timed = [
         (c.row, _interval(c.speed, "tokens_per_s"))
@@ -138,33 +171,6 @@ def matrix_plots(cells: list[Cell]) -> Iterator[Plot]:
         if c.speed and c.speed.figures.get("tokens_per_s")
     ]
     timed = [(row, speed) for row, speed in timed if row.outcome in _OUTCOMES]
-    scored = bool(timed) and all(task_scores(row) for row, _ in timed)
-
-    def quality(axes: Any) -> None:
-        unlisted = dict(_OUTCOMES)
-        for place, (row, speed) in enumerate(timed):
-            scores, (colour, marker) = task_scores(row), _OUTCOMES[row.outcome]
-            height = (
-                100 * sum(scores) / len(scores)
-                if scored
-                else 2 - list(_OUTCOMES).index(row.outcome) + 0.14 * (place % 4 - 1.5)
-            )
-            name = row.outcome.value if unlisted.pop(row.outcome, None) else None
-            axes.errorbar([speed.value], [height], xerr=errors([speed]), fmt=marker, color=colour, label=name)
-            if len(timed) <= _MAX_LABELS:
-                axes.annotate(
-                    short(row.id),
-                    (speed.value, height),
-                    (0, 5),
-                    textcoords="offset points",
-                    ha="center",
-                    fontsize=7,
-                )
-        axes.margins(0.15)
-        if not scored:
-            axes.set(yticks=range(3), yticklabels=list(reversed(_OUTCOMES)), ylim=(-0.5, 2.5))
-        axes.set(xlabel="decode tokens/s", ylabel="mean task score, %" if scored else "")
-        legend(axes)
 
     def speeds(axes: Any) -> None:
         forest(axes, [(row.id, speed, _OUTCOMES[row.outcome][0]) for row, speed in fastest])
@@ -173,7 +179,9 @@ def matrix_plots(cells: list[Cell]) -> Iterator[Plot]:
     fastest = sorted(timed, key=lambda item: -item[1].value)[:20]
     if timed:
         yield Plot(
-            "Quality against speed", "Up and to the right is better.", draw("quality", quality, left=0.22)
+            "Quality against speed",
+            "Up and to the right is better.",
+            draw("quality", partial(_quality, timed), left=0.22),
         )
         height = max(3.0, 1 + 0.22 * len(fastest))
         yield Plot(
