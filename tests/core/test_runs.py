@@ -182,6 +182,21 @@ def test_saved_gates_reach_the_verdict_the_page_and_the_seal(mock, tmp_path):
         api.judge(run, save=True, tolerate=0.2)
 
 
+def test_a_new_waiver_adds_to_the_run_s_own(mock, tmp_path):
+    server = mock(fault="empty", fault_when=lambda body: "tides" in str(body))
+    check(server, tmp_path / "run", waive="completion.answer=first")
+    api.judge(tmp_path / "run", save=True, waive="completion.code=second")
+    assert api.judge(tmp_path / "run").find("completion.answer").waived == "first"
+
+
+@pytest.mark.parametrize(("neighbour", "named"), [("seal.json", "is sealed"), ("matrix.json", "of a plan")])
+def test_gates_are_not_saved_inside_a_seal_or_a_plan(mock, tmp_path, neighbour, named):
+    check(mock(), tmp_path / "run")
+    (tmp_path / neighbour).write_text("{}")
+    with pytest.raises(RunError, match=named):
+        api.judge(tmp_path / "run", save=True, tolerate=0.2)
+
+
 def test_saving_gates_cannot_hide_a_truncation(mock, tmp_path):
     check(mock(), tmp_path / "run")
     journal = tmp_path / "run/exchanges.jsonl"

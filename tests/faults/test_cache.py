@@ -38,7 +38,7 @@ def test_an_ignored_salt_gates_only_when_required(serve, audit):
     required = judge(result.run, require="cache.salt")
     assert failed(required) == {"cache.salt"}
     command = required.find("cache.salt").reproduce
-    assert " --probes cache" in command and command.endswith("--require cache.salt")
+    assert " --probes cache " in command and command.endswith("--require cache.salt")
 
 
 def smudged(deviation):

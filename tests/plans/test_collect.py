@@ -79,6 +79,13 @@ def test_a_tolerated_share_must_be_a_number(collected):
     assert check(collected / "out", "--tolerate", "nan").exit_code == 2
 
 
+def test_a_report_reads_the_curve_file_too(collected, tmp_path):
+    path = shutil.copytree(collected / "out", tmp_path / "out") / "curve.yaml"
+    assert "<failure" not in render(tmp_path / "out", "junit")
+    path.write_text(re.sub(r"(?m)^( +3: )\d\.\d+", r"\g<1>1.23", path.read_text()))
+    assert "<failure" in render(tmp_path / "out", "junit")
+
+
 def test_changing_any_one_digit_fails_the_check(collected, tmp_path):
     text = (collected / "out/curve.yaml").read_text()
     for digit in re.finditer(r"\d", text):

@@ -8,7 +8,7 @@ from assay.curves.summary import is_curve_run
 from assay.errors import UnknownName
 from assay.evidence.matrix import is_matrix, read_matrix
 from assay.evidence.run import Run
-from assay.records import CANDIDATE, Result
+from assay.records import Result
 from assay.report import content, html, junit, markdown
 
 Format = Literal["html", "markdown", "junit"]
@@ -29,11 +29,11 @@ def render(folder: str | Path, format: Format = "html") -> str:
         }
         return of_matrix[format](matrix, content.cells(path, matrix))
     if is_curve_run(path):
-        from assay.audit.curves.review import review_curve, review_run  # Late: it imports the runner.
+        from assay.audit.curves.review import review_folder, review_run  # Late: it imports the runner.
 
         of_curve = {"html": html.curve_html, "markdown": markdown.curve_markdown, "junit": junit.curve_junit}
         review = review_run(path)
-        return of_curve[format](review.summary, review_curve(None, review, CANDIDATE))
+        return of_curve[format](review.summary, review_folder(path, review))
     with Run.open(path) as run:
         result = judge_run(run)
         if format == "html":

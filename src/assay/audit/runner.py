@@ -9,6 +9,7 @@ from typing import Any
 
 from assay.audit import collection, pairing
 from assay.audit.folders import output_folder
+from assay.audit.gates import save_obstacle, with_gates
 from assay.audit.judging import judge_run
 from assay.audit.loop import wait_for
 from assay.audit.references import helper_arms
@@ -18,12 +19,11 @@ from assay.client.transport import Transport, root_url
 from assay.errors import AssayError, InputError, RunError
 from assay.evidence.manifest import Manifest
 from assay.evidence.run import Run, is_run, refuse_occupied
-from assay.evidence.seal import SEAL
 from assay.probes.framework import Probe
-from assay.probes.framework.registry import all_options, all_probes, build_settings, refuse_idle_gates
+from assay.probes.framework.registry import all_probes, build_settings, refuse_idle_gates
 from assay.probes.framework.session import Progress, Unresponsive
 from assay.records import BASELINE, CANDIDATE, Result
-from assay.settings import Role, Settings, flag_name
+from assay.settings import Settings
 
 _SILENT = Progress()
 
@@ -72,19 +72,13 @@ def compare(
 
 def judge(folder: str | Path, *, save: bool = False, **values: Any) -> Result:
     """Judges a saved run again. `values` may set gates, such as `min_speedup`; only `save` keeps them."""
-    path = Path(folder).expanduser()
-    if save and (path / SEAL).exists():
-        raise RunError(f"{path} is sealed. To change its gates, delete its {SEAL} and seal it again after.")
-    with Run.open(path, writable=save) as run:
-        settings = build_settings(values, run.manifest.settings)
-        for name in values:
-            if (option := all_options().get(name.replace("-", "_"))) and option.role is not Role.JUDGES:
-                raise InputError(f"{flag_name(name)} changes what is sent, so it needs a new run.")
-        refuse_idle_gates(build_settings(values), run.manifest.probes)
-        run.manifest.settings = settings
+    with Run.open(Path(folder).expanduser(), writable=save) as run:
+        run.manifest.settings = with_gates(run.manifest, values)
         if not save:
             return judge_run(run)
         _refuse_damaged(run)  # Saving a truncated run again would hide that evidence is missing.
+        if obstacle := save_obstacle(run.folder, run.manifest):
+            raise RunError(f"Cannot keep new gates in {run.folder}: {obstacle}.")
         run.save()
         return _conclude(run, (), page=True)
 

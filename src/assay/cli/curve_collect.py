@@ -18,7 +18,7 @@ from assay.audit.curves.order import (
     ModeOrder,
     Order,
 )
-from assay.audit.curves.review import review_curve
+from assay.audit.curves.review import review_folder
 from assay.audit.folders import output_folder
 from assay.audit.plans.cells import Cell, Launch
 from assay.audit.plans.executors import open_executor
@@ -28,8 +28,7 @@ from assay.cli.cells import CellLines, cell_flags, publish
 from assay.cli.curve_findings import print_findings, result_of
 from assay.cli.flags import json_flag
 from assay.cli.values import assignments, json_object
-from assay.curves.checks import check_file
-from assay.curves.file import MAX_DRAFT_TOKENS, load_curve, mode_name
+from assay.curves.file import MAX_DRAFT_TOKENS, mode_name
 from assay.curves.header import SAMPLING_NAMES
 from assay.curves.summary import CurveSummary
 from assay.errors import InputError, UnknownName
@@ -117,12 +116,9 @@ def collect(server: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     ):
         how = {"resume": flags["resume"], "executor": executor, "listener": lines}
         review, rows = collect_curve(order, workload, template, out, **how)
-    curve = load_curve(out / CURVE) if (out / CURVE).exists() else None
-    result = result_of(
-        [*(check_file(curve) if curve else ()), *review_curve(curve, review, str(out / CURVE))]
-    )
+    result = result_of(review_folder(out, review))
     crashed = [row for row in rows if row.outcome is Outcome.CRASHED]
-    if curve:
+    if (out / CURVE).exists():
         (out / PLOT).write_text(curve_svg(review.summary), encoding="utf-8")
         publish(out)
     if as_json:

@@ -67,11 +67,11 @@ def arms(manifest: Manifest) -> dict[str, str]:
 
 
 def configuration(manifest: Manifest) -> dict[str, str]:
-    def flags(settings: Settings) -> str:
+    def flags(settings: Settings, *roles: Role) -> str:
         given = [
             (name, value_of(settings, name))
             for name, option in all_options().items()
-            if option.role is not Role.CONNECTS
+            if option.role in roles
             and name != "probes"
             and value_of(settings, name) != value_of(Settings(), name)
         ]
@@ -81,10 +81,12 @@ def configuration(manifest: Manifest) -> dict[str, str]:
 
     sampling = ", ".join(f"{name} {value:g}" for name, value in manifest.settings.sampling.items())
     rows = arms(manifest) | {"probes": ", ".join(manifest.probes), "sampling": sampling or "the model's own"}
+    sent = (Role.SHAPES, Role.SETS_UP)
     if manifest.varied:
-        rows |= {f"{name} settings": flags(manifest.arms[name].settings) for name in arms(manifest)}
+        rows |= {f"{name} settings": flags(manifest.arms[name].settings, *sent) for name in arms(manifest)}
+        rows["gates"] = flags(manifest.settings, Role.JUDGES)
     else:
-        rows["settings"] = flags(manifest.settings)
+        rows["settings"] = flags(manifest.settings, *sent, Role.JUDGES)
     made = f"{manifest.created}, Assay {manifest.versions.get('assay')}"
     return rows | {"run": f"{manifest.exchange_count:,} exchanges, {made}"}
 

@@ -98,7 +98,8 @@ def _print_footer(console: Console, result: Result, show_all: bool) -> None:
     if result.run:
         page = Path(result.run) / "report.html"
         rest = "" if show_all else f"   Every finding: assay judge {shlex.quote(result.run)} --all"
-        if failed := next((f.check for f in result.findings if f.status is Status.FAIL), None):
+        failed = next((f.check for f in result.findings if f.status is Status.FAIL), None)
+        if failed and not any(f.check in ("run.complete", "run.intact") for f in result.findings):
             waive = shlex.join(["assay", "judge", result.run, "--waive", f"{failed}=the reason", "--save"])
             console.print(Text(printable(f"To accept a known fault: {waive}")), style="dim", soft_wrap=True)
         console.print(

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from assay.audit.curves.order import ModeOrder, Order, read_order
+from assay.audit.curves.order import CURVE, ModeOrder, Order, read_order
 from assay.audit.curves.points import Evidence, read_cell
 from assay.audit.curves.publish import curve_text, summarise
-from assay.curves.checks import cell_name, rounded
-from assay.curves.file import Curve, parse_curve
+from assay.curves.checks import cell_name, check_file, rounded
+from assay.curves.file import Curve, load_curve, parse_curve
 from assay.curves.summary import CurveSummary
 from assay.curves.workload import digest
 from assay.evidence.manifest import Prompt
@@ -58,6 +58,12 @@ def review_run(root: str | Path, tolerate: float = 0.0) -> Review:
             ("metadata", Status.FAIL, f"the cells ran on {len(kinds)} different models or servers")
         )
     return Review(order, summarise(order, points, next(iter(servers), None), prompts), remarks)
+
+
+def review_folder(root: Path, review: Review) -> list[Finding]:
+    """Every check of the curve file that a collection wrote, if it wrote one."""
+    curve = load_curve(root / CURVE) if (root / CURVE).exists() else None
+    return [*(check_file(curve) if curve else ()), *review_curve(curve, review, str(root / CURVE))]
 
 
 def review_curve(curve: Curve | None, review: Review, where: str) -> list[Finding]:

@@ -59,7 +59,7 @@ async def collect(session: Session[NoOptions]) -> None:
 
 def judge(view: View[NoOptions]) -> Iterator[Finding]:
     """A replayed prompt is no longer cold, so each failure's command sends fresh ones."""
-    return (with_rerun(finding, view) for finding in _findings(view))
+    return (found if view.candidate.saved else with_rerun(found, view) for found in _findings(view))
 
 
 def _findings(view: View[NoOptions]) -> Iterator[Finding]:

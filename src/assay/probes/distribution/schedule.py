@@ -55,7 +55,8 @@ def rounds(ledger: Ledger, budget_tokens: int, alpha: float, may_draft: bool = T
     survey, learning = itertools.cycle(_ROTA), itertools.cycle(_LEARNING_ROTA)
     while (evidence := ledger.log_evidence) < -math.log(alpha):
         # Learning has a price, so a learner that is still ahead has probably found something.
-        suspicious = evidence > _SUSPICIOUS or (ledger.learnt > 0 and ledger.tokens >= _EARLY_TOKENS)
+        ahead = may_draft and ledger.learnt > 0 and ledger.tokens >= _EARLY_TOKENS
+        suspicious = evidence > _SUSPICIOUS or ahead
         if ledger.tokens >= budget_tokens * (OVERTIME if suspicious else 1):
             return
         rota = learning if may_draft and ledger.tokens >= _SURVEY_TOKENS else survey

@@ -1,5 +1,6 @@
 """The command that reproduces a failure which no one exchange shows: it runs the whole probe again."""
 
+import json
 import shlex
 from typing import Any
 
@@ -7,7 +8,7 @@ from msgspec.structs import replace
 
 from assay.probes.framework.view import View
 from assay.records import Finding, Status
-from assay.settings import flag_name
+from assay.settings import Role, Settings, describe, flag_name
 
 
 def with_rerun(finding: Finding, view: View[Any], helpers: tuple[str, ...] = ()) -> Finding:
@@ -16,10 +17,18 @@ def with_rerun(finding: Finding, view: View[Any], helpers: tuple[str, ...] = ())
         return finding
     settings, arms = view.settings, [arm.record.saved_from or arm.server.url for arm in view.arms]
     words = ["assay", "compare" if view.baseline else "check", *arms, "--probes", view.probe]
-    given: dict[str, Any] = {"model": settings.model}
-    given |= {name: getattr(settings, name) for name in helpers}
-    given["seeds"] = ",".join(map(str, settings.seeds))
+    shaping = (option.name for option in describe(Settings) if option.role is Role.SHAPES)
+    names = ("model", "api_key_env", *helpers, *shaping)
+    given = {name: value for name in names if (value := getattr(settings, name)) != getattr(Settings(), name)}
     given |= {name: settings.options.get(name) for name in view.options.__struct_fields__}
     given["require"] = finding.check if finding.check in settings.require else None
-    words += [word for name, value in given.items() if value for word in (flag_name(name), str(value))]
-    return replace(finding, reproduce=shlex.join(words + ["--thorough"] * settings.thorough))
+    words += [word for name, value in given.items() if value is not None for word in _typed(name, value)]
+    return replace(finding, reproduce=shlex.join(words))
+
+
+def _typed(name: str, value: Any) -> list[str]:
+    if value is True:
+        return [flag_name(name)]
+    if isinstance(value, tuple):
+        return [flag_name(name), ",".join(map(str, value))]
+    return [flag_name(name), json.dumps(value) if isinstance(value, dict) else str(value)]
