@@ -92,14 +92,11 @@ class Auditor:
             features = learner.features(scores, table.support.core, text) if kind.learns else None
             self.pools[numbers[kind.name]].append((rows, table, features))
             tokens = np.array(reply["tokens"])
-            merits = drills.merits(scores, tokens, noise)
-            at, core = merits.argmax(), support(scores, drills.SAMPLER, noise).core
-            self.choices[rows.start] = (
-                merits[at],
-                rows.start + at,
-                scores.outcomes(tokens)[at - 1],
-                core[at],
-            )
+            core, outcomes = support(scores, drills.SAMPLER, noise).core, scores.outcomes(tokens)
+            self.choices[rows.start] = [
+                (merit, rows.start + at, outcomes[at - 1], core[at])
+                for merit, at in drills.best_choices(scores, tokens, noise)
+            ]
 
     def audit(self, server, rng, budget, alpha, drill_noise=None):
         """`server(sampler, rows)` gives the cumulative distributions to draw from. Returns the ledger."""
@@ -114,7 +111,7 @@ class Auditor:
                 ledger.settle(
                     kind, table, (rng.random((LENGTH, 1)) > cumulative[:, :LISTED]).sum(1), features
                 )
-        choices = sorted((self.choices[start] for start in met), key=lambda choice: -choice[0])
+        choices = sorted((one for start in met for one in self.choices[start]), key=lambda choice: -choice[0])
         ledger.drills = [drills.Drill(core, drill_noise or self.noise) for *_, core in choices]
         for turns in schedule.drill_rounds(ledger, budget, alpha):
             for index, draws in turns:

@@ -18,6 +18,8 @@ OUTLIERS = 0.01  # the share of contexts whose rounding error may be anything; i
 _UNAFFECTED = 0.6  # the share of contexts that a fault is expected to leave alone
 _LEANS = (0.15, 0.4, 0.8, 1.6)  # how far a fault may move a logit
 _PARTICLES = 2048
+_CHOICES_A_REPLY = 4
+_LEAST_MERIT = 0.03
 _COMMON_IDS = 300  # BPE numbers its tokens in the order merged, so a low id is a common token
 
 
@@ -37,6 +39,13 @@ def merits(scores: Scores, tokens: Ints, noise: float) -> Floats:
     doubt *= 0.2 + 0.8 * (core[:, :-1] / (1 + scores.ids / _COMMON_IDS)).sum(1)
     again = probs[np.arange(len(tokens)), scores.outcomes(tokens)]
     return np.concatenate([[0], again[:-1] * doubt[1:]])
+
+
+def best_choices(scores: Scores, tokens: Ints, noise: float) -> list[tuple[float, int]]:
+    """One reply's merits and positions that are worth a drill. A weak drafter leans in few contexts."""
+    merit = merits(scores, tokens, noise)
+    best = np.argsort(-merit, kind="stable")[:_CHOICES_A_REPLY]
+    return [(float(merit[at]), int(at)) for at in best if merit[at] > _LEAST_MERIT]
 
 
 @dataclass(slots=True, eq=False)

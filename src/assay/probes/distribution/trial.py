@@ -16,7 +16,6 @@ from assay.stats.sampler import Floats, support, tempered
 
 SAMPLING_SHARE = 0.75  # of the probe's false-alarm budget; the other checks have the rest
 _CONTEXT_TOKENS = 8
-_LEAST_MERIT = 0.03
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,14 +101,13 @@ class Trial:
             self.barred[name].unfiltered += float((unfiltered * past).sum())
 
     def choose_drills(self) -> None:
-        """The most telling choice of each reply so far, best first."""
+        """The most telling choices of the replies so far, best first."""
         merited = []
         for scored, _ in self.settled:
-            merits = drills.merits(as_scores(scored.positions), np.array(scored.text.tokens), self.noise)
-            merited.append((merits.max(), scored, int(merits.argmax())))
-        for merit, scored, at in sorted(merited, key=lambda item: -item[0]):
-            if merit > _LEAST_MERIT:
-                self._drill(scored, at)
+            best = drills.best_choices(as_scores(scored.positions), np.array(scored.text.tokens), self.noise)
+            merited += [(merit, scored, at) for merit, at in best]
+        for _, scored, at in sorted(merited, key=lambda item: -item[0]):
+            self._drill(scored, at)
 
     def _drill(self, scored: Scored, at: int) -> drills.Drill:
         for (known, place), drill in zip(self.choices, self.ledger.drills, strict=True):
