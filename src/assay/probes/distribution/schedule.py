@@ -21,6 +21,7 @@ _EARLY_TOKENS = 1100  # most faults show by now, so later rounds are larger and 
 OVERTIME = 3  # suspicious evidence may spend this many times the budget
 _SUSPICIOUS = math.log(2)
 _PROMISING = 2.0
+_ONE_BET_AHEAD = 2.5  # log evidence; the mixture hides a lone bet for a long time
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,8 +56,8 @@ def rounds(ledger: Ledger, budget_tokens: int, alpha: float, may_draft: bool = T
     survey, learning = itertools.cycle(_ROTA), itertools.cycle(_LEARNING_ROTA)
     while (evidence := ledger.log_evidence) < -math.log(alpha):
         # Learning has a price, so a learner that is still ahead has probably found something.
-        ahead = may_draft and ledger.learnt > 0 and ledger.tokens >= _EARLY_TOKENS
-        suspicious = evidence > _SUSPICIOUS or ahead
+        ahead = ledger.learnt > 0 or max(ledger.by_lean().values()) > _ONE_BET_AHEAD
+        suspicious = evidence > _SUSPICIOUS or (ahead and may_draft and ledger.tokens >= _EARLY_TOKENS)
         if ledger.tokens >= budget_tokens * (OVERTIME if suspicious else 1):
             return
         rota = learning if may_draft and ledger.tokens >= _SURVEY_TOKENS else survey
