@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
@@ -13,6 +13,9 @@ from assay.probes.framework import NoOptions, Probe, View
 from assay.probes.framework.registry import all_probes, alpha_of
 from assay.probes.framework.sweep import Sweep
 from assay.records import BASELINE, CANDIDATE, Finding, Result, Status, Verdict, excerpt
+
+if TYPE_CHECKING:
+    from assay.evidence.serverlog import LogScan
 
 PINNED = "acceptance.pinned"
 _NOT_QUALITY = ("speed.", "acceptance.", "run.", "log.", "completion.finished")
@@ -77,19 +80,24 @@ def _run_findings(run: Run) -> Iterator[Finding]:
             yield Finding("run.extensions", name, Status.INFO, summary, {"refused": list(arm.server.refuses)})
 
 
+def _log_scan(run: Run, arm: str) -> "LogScan | None":
+    if (note := run.notes.get(LOG, arm, "scan")) is None:
+        return None
+    from assay.evidence.serverlog import LogScan
+
+    return msgspec.convert(note.value, LogScan)
+
+
 def _log_findings(run: Run) -> Iterator[Finding]:
-    note = run.notes.get(LOG, CANDIDATE, "scan")
-    if note is None:
+    scan = _log_scan(run, CANDIDATE)
+    if scan is None:
         if path := run.manifest.settings.server_log:
             summary = f"the server's log, {path}, was not scanned"
             cause = "Repeat the command with --resume, the same --out and --server-log."
             yield Finding("log.errors", CANDIDATE, Status.INCONCLUSIVE, summary, cause=cause)
         return
-    from assay.evidence.serverlog import LogScan
-
-    scan = msgspec.convert(note.value, LogScan)
-    baseline = run.notes.get(LOG, BASELINE, "scan")
-    shared = {event.kind for event in msgspec.convert(baseline.value, LogScan).events} if baseline else set()
+    baseline = _log_scan(run, BASELINE)
+    shared = {event.kind for event in baseline.events} if baseline else set()
     for event in scan.events:
         gates = event in scan.faults and event.kind not in shared
         yield Finding(
@@ -109,11 +117,7 @@ def _log_findings(run: Run) -> Iterator[Finding]:
 
 def _pinned_in_log(run: Run, arm: str) -> str | None:
     """llama.cpp shows its synthetic acceptance nowhere else."""
-    if (note := run.notes.get(LOG, arm, "scan")) is None:
-        return None
-    from assay.evidence.serverlog import LogScan
-
-    events = msgspec.convert(note.value, LogScan).events
+    events = scan.events if (scan := _log_scan(run, arm)) else ()
     return next((f"line {e.first_line} of its log" for e in events if e.kind == "draft_pinned"), None)
 
 
