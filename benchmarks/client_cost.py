@@ -20,8 +20,9 @@ from benchmarks.mock import cost_of, mock_server, report
 MODEL, TOKENS, CONCURRENCY, MANY = "mock-model", 1000, 16, 400
 # Exits as the first request leaves, with the CPU time spent until then.
 FIRST_REQUEST = """
-import os, time, aiohttp
-aiohttp.ClientSession.request = lambda *_, **__: (print(time.process_time(), flush=True), os._exit(0))
+import os, time
+from assay.client.plain_route import PlainRoute
+PlainRoute.fetch = lambda *_, **__: (print(time.process_time(), flush=True), os._exit(0))
 from assay.cli import main
 main()
 """

@@ -5,23 +5,25 @@ import base64
 import hashlib
 import re
 import time
-from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-import aiohttp
 import msgspec
 
+from assay.client.plain_route import PlainRoute
 from assay.client.secrets import Masker, public_url, request_headers
+from assay.client.transfer import CUT_OFF, MAX_REPLY_BYTES, Route, Transfer, Unreachable
 from assay.errors import InputError, ServerError
 from assay.records import Exchange, Request
 from assay.settings import Settings
 
-MAX_REPLY_BYTES = 256 * 2**20
-CUT_OFF = "cut off"
-CANCELLED = "cancelled by Assay"
-_CONNECT_TIMEOUT_S = 15
+_HEADERS = {
+    "accept": "*/*",
+    "accept-encoding": "identity",
+    "content-type": "application/json",
+    "user-agent": "assay",
+}
 # An unstreamed reply is silent until it is whole, so its limit grows with its budget.
 _SLOWEST_TOKEN_S = 1.0
 # Prefill is silent too, so a longer request gets one more stall time-out for each of these.
@@ -50,16 +52,23 @@ def encode_body(request: Request) -> bytes:
     return b"" if request.body is None else msgspec.json.encode(request.body)
 
 
-@dataclass(slots=True)
-class _Transfer:
-    started: float
-    last_event: float
-    events: int = 0
-    status: int | None = None
-    error: str | None = None
-    pieces: list[bytes] = field(default_factory=list)
-    sizes: list[int] = field(default_factory=list)
-    times: list[float] = field(default_factory=list)
+def _route(url: str, headers: dict[str, str], proxy: str | None) -> Route:
+    if url.startswith("http:") and url.isascii() and not proxy:
+        return PlainRoute(url, headers)
+    from assay.client.session_route import SessionRoute  # aiohttp is slow to import.
+
+    return SessionRoute(url, headers, proxy)
+
+
+def _budget(request: Request) -> int:
+    fields: dict[str, Any] = request.body or {}
+    budget = next((n for name in ("max_tokens", "max_completion_tokens") if (n := fields.get(name))), 0)
+    return budget if isinstance(budget, int) and budget > 0 else 0
+
+
+def _max_events(request: Request) -> int:
+    choices = n if isinstance(n := (request.body or {}).get("n"), int) and n > 1 else 1
+    return 4 * budget * choices + 1000 if (budget := _budget(request)) else MAX_REPLY_BYTES
 
 
 class Transport:
@@ -77,19 +86,10 @@ class Transport:
         inherited = None if proxy_bypass(urlsplit(self.url).netloc) else getproxies().get(parts.scheme)
         proxy = None if direct else settings.proxy or inherited
         self._proxy = proxy and (proxy if "://" in proxy else f"http://{proxy}")
-        self._session = aiohttp.ClientSession(
-            # Reusing a connection races with the server closing it, which would look like a server fault.
-            # Only TLS makes a new one dear enough to show in the time to first token.
-            connector=aiohttp.TCPConnector(limit=0, force_close=True)
-            if parts.scheme == "http"
-            else aiohttp.TCPConnector(limit=0, keepalive_timeout=2),
-            headers={"content-type": "application/json", "accept-encoding": "identity"} | headers,
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_TIMEOUT_S),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
+        self._route = _route(self.url, _HEADERS | headers, self._proxy)
 
     async def close(self) -> None:
-        await self._session.close()
+        await self._route.close()
 
     async def send(
         self, request: Request, *, id: str = "", probe: str = "", arm: str = "", key: str = ""
@@ -97,13 +97,14 @@ class Transport:
         """Raises ServerError only if no connection could be made; any later fault is part of the exchange."""
         body = encode_body(request)
         started_at, now = time.time(), time.perf_counter()
-        transfer = _Transfer(now, now)
+        transfer = Transfer(now, now, _max_events(request), request.cancel_after_events)
         try:
             await self._watch(request, body, transfer)
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL) as error:
-            raise self._unreachable(error) from error
-        except (aiohttp.ClientError, OSError) as error:
-            transfer.error = transfer.error or f"the connection broke ({type(error).__name__})"
+        except Unreachable as reason:
+            via = f" through the proxy {public_url(self._proxy)}" if self._proxy else ""
+            raise ServerError(
+                f"Cannot connect to {self.url}{via}: {reason}. Check the URL and that the server is up."
+            ) from reason
         elapsed_s = time.perf_counter() - transfer.started
         raw = self._masker.mask(b"".join(transfer.pieces), is_error=transfer.status != 200)
         try:
@@ -127,27 +128,13 @@ class Transport:
             arrived_us=[int((moment - transfer.started) * 1e6) for moment in transfer.times],
         )
 
-    def _unreachable(self, error: Exception) -> ServerError:
-        if isinstance(error, aiohttp.ClientConnectorError):
-            refused = isinstance(error.os_error, ConnectionRefusedError)
-            reason = "connection refused" if refused else str(error.os_error)
-        else:
-            reason = "not a valid URL" if isinstance(error, aiohttp.InvalidURL) else "no answer"
-        via = f" through the proxy {public_url(self._proxy)}" if self._proxy else ""
-        return ServerError(
-            f"Cannot connect to {self.url}{via}: {reason}. Check the URL and that the server is up."
-        )
-
-    async def _watch(self, request: Request, body: bytes, transfer: _Transfer) -> None:
+    async def _watch(self, request: Request, body: bytes, transfer: Transfer) -> None:
         """Runs the transfer under both time limits, with a timer for each silence, not each chunk."""
-        fields: dict[str, Any] = request.body or {}
-        budget = next((n for name in ("max_tokens", "max_completion_tokens") if (n := fields.get(name))), 0)
-        budget = budget if isinstance(budget, int) and budget > 0 else 0
-        silence_s = self._settings.stall_timeout + (0 if fields.get("stream") else budget * _SLOWEST_TOKEN_S)
+        streamed = (request.body or {}).get("stream")
+        silence_s = self._settings.stall_timeout + (0 if streamed else _budget(request) * _SLOWEST_TOKEN_S)
         prefill_s = self._settings.stall_timeout * (len(body) // _PREFILL_BYTES)
-        choices = n if isinstance(n := fields.get("n"), int) and n > 1 else 1
-        max_events = 4 * budget * choices + 1000 if budget else MAX_REPLY_BYTES
-        task = asyncio.ensure_future(self._receive(request, body, transfer, max_events))
+        sent = None if request.body is None else body
+        task = asyncio.ensure_future(self._route.fetch(request.path, sent, transfer))
         try:
             while not task.done():
                 now = time.perf_counter()
@@ -165,36 +152,3 @@ class Transport:
             task.result()
         finally:
             task.cancel()
-
-    async def _receive(self, request: Request, body: bytes, transfer: _Transfer, max_events: int) -> None:
-        async with self._session.request(
-            "GET" if request.body is None else "POST",
-            self.url + request.path,
-            data=body or None,
-            proxy=self._proxy,
-            allow_redirects=False,
-        ) as response:
-            transfer.status = response.status
-            size = events = 0
-            read, clock = response.content.readany, time.perf_counter
-            while piece := await read():
-                now = clock()
-                size += len(piece)
-                transfer.pieces.append(piece)
-                transfer.sizes.append(size)
-                transfer.times.append(now)
-                # Keep-alive comments are not progress.
-                if found := piece.count(b"\ndata:") + piece.startswith(b"data:"):
-                    events += found
-                    transfer.last_event, transfer.events = now, events
-                if request.cancel_after_events is not None and events >= request.cancel_after_events:
-                    transfer.error = CANCELLED
-                elif events > max_events:
-                    transfer.error = (
-                        f"{CUT_OFF}: an endless stream, over {max_events} events, far past max_tokens"
-                    )
-                elif size > MAX_REPLY_BYTES:
-                    transfer.error = f"{CUT_OFF}: an endless reply, over {MAX_REPLY_BYTES // 2**20} MiB"
-                if transfer.error:
-                    response.close()
-                    return

@@ -6,7 +6,7 @@ import msgspec
 
 from assay.chat.reasoning import KNOWN_TAGS, split_reasoning
 from assay.client.discovery import raise_if_denied
-from assay.client.transport import CUT_OFF
+from assay.client.transfer import CUT_OFF
 from assay.errors import ServerError
 from assay.probes.framework.degeneration import collapse
 from assay.probes.framework.session import Arm, Unresponsive

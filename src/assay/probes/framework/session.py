@@ -11,7 +11,8 @@ import msgspec
 from assay.client.dialects.base import dig
 from assay.client.reply import ids_sha256, parse, text_sha256
 from assay.client.requests import Requests
-from assay.client.transport import CUT_OFF, Transport
+from assay.client.transfer import CUT_OFF
+from assay.client.transport import Transport
 from assay.evidence.run import Note, Run
 from assay.probes.framework.probe import Options
 from assay.probes.framework.view import ArmView, View

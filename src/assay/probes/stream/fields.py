@@ -7,7 +7,7 @@ from functools import partial
 from assay.client import sse, wire
 from assay.client.dialects.base import dig
 from assay.client.reply import raw_bytes
-from assay.client.transport import CANCELLED
+from assay.client.transfer import CANCELLED
 from assay.probes.framework import Arm, ArmView, Blame, Check, Observation
 from assay.probes.framework.thinking import reasoned
 from assay.probes.framework.twins import WHOLE, pairs, text_differs

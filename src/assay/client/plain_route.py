@@ -1,0 +1,139 @@
+"""Plain HTTP with no proxy, which is how speed is measured.
+
+aiohttp runs several Python calls for each chunk of a stream. Here the parser runs none, and bytes are
+stamped in the call that reads them.
+"""
+
+import asyncio
+import socket
+import time
+import zlib
+from urllib.parse import quote, urlsplit
+
+import aiohappyeyeballs
+import httptools
+
+from assay.client.batching import Batcher
+from assay.client.transfer import CONNECT_TIMEOUT_S, Transfer, Unreachable
+
+_URL_MARKS = "%/?&=:@!$'()*+,;"
+_ADDRESS_LIFE_S = 10
+_NEXT_ADDRESS_S = 0.25
+_MAX_HEAD_BYTES = 2**20
+_GZIP_OR_ZLIB = zlib.MAX_WBITS + 32
+
+
+class PlainRoute:
+    """One connection a request: reuse races with the server closing it, which would look like its fault."""
+
+    def __init__(self, url: str, headers: dict[str, str]) -> None:
+        parts = urlsplit(url)
+        self._host, self._port, self._prefix = parts.hostname or "", parts.port or 80, parts.path
+        self._headers = {"host": parts.netloc} | headers | {"connection": "close"}
+        self._addresses: list[aiohappyeyeballs.AddrInfoType] = []
+        self._addresses_expire = 0.0
+
+    async def close(self) -> None:
+        pass
+
+    async def fetch(self, path: str, body: bytes | None, transfer: Transfer) -> None:
+        try:
+            async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                connection, reader = await self._connect(transfer)
+        except OSError as error:
+            raise Unreachable(error) from error
+        except ValueError as error:
+            raise Unreachable("not a valid URL") from error
+        try:
+            if not connection.is_closing():
+                connection.write(self._head(path, body) + (body or b""))
+            await reader.ended.wait()
+        finally:
+            connection.abort()
+
+    async def _connect(self, transfer: Transfer) -> tuple[asyncio.Transport, "_Reader"]:
+        loop = asyncio.get_running_loop()
+        if loop.time() >= self._addresses_expire:  # A look-up for each request would count as its latency.
+            self._addresses = [*await loop.getaddrinfo(self._host, self._port, type=socket.SOCK_STREAM)]
+            self._addresses_expire = loop.time() + _ADDRESS_LIFE_S
+        sock = await aiohappyeyeballs.start_connection(self._addresses, happy_eyeballs_delay=_NEXT_ADDRESS_S)
+        return await loop.create_connection(lambda: _Reader(transfer), sock=sock)
+
+    def _head(self, path: str, body: bytes | None) -> bytes:
+        method, length = ("GET", {}) if body is None else ("POST", {"content-length": str(len(body))})
+        fields = "".join(f"{name}: {value}\r\n" for name, value in (self._headers | length).items())
+        head = f"{method} {quote(self._prefix + path, _URL_MARKS)} HTTP/1.1\r\n{fields}\r\n"
+        return head.encode(errors="surrogateescape")
+
+
+class _Reader(asyncio.Protocol):
+    """The parser finds the `on_` callbacks by name."""
+
+    def __init__(self, transfer: Transfer) -> None:
+        self.ended = asyncio.Event()
+        self._transfer = transfer
+        self._headers: dict[bytes, bytes] = {}
+        self._head_bytes = 0
+        self._complete = False
+        self._inflater: zlib._Decompress | None = None
+        self._fresh: list[bytes] = []
+        self.on_body = self._fresh.append
+        self._parser = httptools.HttpResponseParser(self)
+        # What other clients forgive in a reply is no fault of the model's server.
+        self._parser.set_dangerous_leniencies(
+            lenient_headers=True, lenient_optional_cr_before_lf=True, lenient_spaces_after_chunk_size=True
+        )
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._batcher = Batcher(transport)
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._headers[name.lower()] = value.strip().lower()
+
+    def on_headers_complete(self) -> None:
+        if self._complete or (status := self._parser.get_status_code()) < 200:
+            return
+        self._transfer.status = status
+        if self._headers.get(b"content-encoding") in (b"gzip", b"deflate"):  # Some gateways compress unasked.
+            self._inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+
+    def on_message_complete(self) -> None:
+        self._complete = self._transfer.status is not None
+
+    def data_received(self, data: bytes) -> None:
+        now, transfer = time.perf_counter(), self._transfer
+        if self.ended.is_set():
+            return
+        malformed = self._parse(data)
+        piece = b"".join(self._fresh)
+        self._fresh.clear()
+        try:
+            if piece := self._inflater.decompress(piece) if self._inflater else piece:
+                transfer.add(piece, now)
+        except zlib.error:
+            transfer.broke("the compressed reply is damaged")
+        if malformed and not self._complete:
+            transfer.broke(f"the reply is not valid HTTP: {malformed}")
+        if self._complete or transfer.error:
+            self.ended.set()
+        elif transfer.cancel_after_events is None:
+            self._batcher.note_read(now, transfer.events)
+
+    def _parse(self, data: bytes) -> str | None:
+        """What is malformed, if anything is."""
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            return str(error)
+        if self._transfer.status is None:
+            self._head_bytes += len(data)
+        return "its headers do not end" if self._head_bytes > _MAX_HEAD_BYTES else None
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        framed = b"content-length" in self._headers or b"chunked" in self._headers.get(
+            b"transfer-encoding", b""
+        )
+        if not self.ended.is_set() and (exc or framed or self._transfer.status is None):
+            self._transfer.broke(type(exc).__name__ if exc else "closed before the reply ended")
+        self.ended.set()
+        del self._parser  # It refers back here, which would keep the whole reply in memory.

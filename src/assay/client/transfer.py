@@ -1,0 +1,61 @@
+"""One reply as it arrives: its bytes, when each piece came, and when to stop listening."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+MAX_REPLY_BYTES = 256 * 2**20
+CONNECT_TIMEOUT_S = 15
+CUT_OFF = "cut off"
+CANCELLED = "cancelled by Assay"
+
+
+class Unreachable(Exception):
+    """No connection was made, so the server never saw the request."""
+
+    def __init__(self, cause: OSError | str) -> None:
+        known = {ConnectionRefusedError: "connection refused", TimeoutError: "no answer"}
+        super().__init__(next((text for kind, text in known.items() if isinstance(cause, kind)), str(cause)))
+
+
+@dataclass(slots=True)
+class Transfer:
+    started: float
+    last_event: float
+    max_events: int
+    cancel_after_events: int | None
+    events: int = 0
+    size: int = 0
+    status: int | None = None
+    error: str | None = None
+    pieces: list[bytes] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+    times: list[float] = field(default_factory=list)
+
+    def add(self, piece: bytes, now: float) -> None:
+        """Sets `error` once the reader should hang up."""
+        self.size += len(piece)
+        self.pieces.append(piece)
+        self.sizes.append(self.size)
+        self.times.append(now)
+        # Keep-alive comments are not progress.
+        if found := piece.count(b"\ndata:") + piece.startswith(b"data:"):
+            self.events += found
+            self.last_event = now
+        if self.cancel_after_events is not None and self.events >= self.cancel_after_events:
+            self.error = CANCELLED
+        elif self.events > self.max_events:
+            self.error = f"{CUT_OFF}: an endless stream, over {self.max_events} events, far past max_tokens"
+        elif self.size > MAX_REPLY_BYTES:
+            self.error = f"{CUT_OFF}: an endless reply, over {MAX_REPLY_BYTES // 2**20} MiB"
+
+    def broke(self, how: str) -> None:
+        self.error = self.error or f"the connection broke ({how})"
+
+
+class Route(Protocol):
+    """A way to reach one server."""
+
+    async def fetch(self, path: str, body: bytes | None, transfer: Transfer) -> None:
+        """POSTs the body, or GETs without one. Raises Unreachable; any later fault goes into `transfer`."""
+
+    async def close(self) -> None: ...
