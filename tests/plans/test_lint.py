@@ -30,6 +30,7 @@ RECIPES = {
     "trtllm.sh": "N=3\ncat > c.yml <<EOF\nspeculative_config:\n  max_draft_len: $N\nEOF\n"
     "export TLLM_SPEC_DECODE_FORCE_NUM_ACCEPTED_TOKENS=1.99\ntrtllm-serve m --config c.yml\n",
     "atom.sh": "atom --num-speculative-tokens=3 --spec-decode-acceptance-rate 0.6633\n",
+    "rates.sh": "llama-server --spec-draft-n-max 3 --spec-synth-rates 0.99,0.6,0.4 -t 2\n",
     "long.sh": """source lib.sh
 check_env_vars MODEL CONC
 case "$CONC" in

@@ -83,7 +83,7 @@ def _judge(use: Use, curve: Curve, mode: str, where: str) -> Finding:
 
 
 def _value(use: Use) -> Decimal | None:
-    if use.pin.name != pins.RATES:
+    if use.pin.name not in pins.RATES:
         return pins.number(use.pin.value)
     rates = [pins.number(rate) for rate in use.pin.value.strip("[]").split(",")]
     return None if None in rates else 1 + sum((rate for rate in rates if rate), Decimal(0))

@@ -12,13 +12,19 @@ UNKNOWN = "\ufffd"
 
 ACCEPTED_TOKENS = "tllm_spec_decode_force_num_accepted_tokens"
 RATE = "spec_decode_acceptance_rate"
-RATES = "synthetic_acceptance_rates"
+RATES = frozenset({"synthetic_acceptance_rates", "spec_synth_rates", "llama_arg_spec_synth_rates"})
 METHOD = "rejection_sample_method"
 ENVIRONMENT_PINS = frozenset(
-    {"sglang_simulate_acc_len", "tilert_simulate_acc_len", "llama_arg_spec_synth_len", ACCEPTED_TOKENS}
+    {
+        "sglang_simulate_acc_len",
+        "tilert_simulate_acc_len",
+        "llama_arg_spec_synth_len",
+        "llama_arg_spec_synth_rates",
+        ACCEPTED_TOKENS,
+    }
 )
 _LENGTHS = frozenset({"synthetic_acceptance_length", "spec_decode_acceptance_length", "spec_synth_len"})
-PINS = ENVIRONMENT_PINS | _LENGTHS | {RATE, RATES}
+PINS = ENVIRONMENT_PINS | _LENGTHS | RATES | {RATE}
 # The names under which recipes hand a value to a launcher that lives in another file.
 LAUNCHER_PINS = frozenset({"synthetic_accept_len", "spec_decode_al", "simulate_acc_len", "dsv4_golden_al"})
 LAUNCHER_DEPTHS = frozenset({"num_spec_tokens", "spec_num_tokens", "decode_mtp_size"})
@@ -42,7 +48,9 @@ NAMES = PINS | DEPTHS | LAUNCHER_PINS | LAUNCHER_DEPTHS | {_ALGORITHM, METHOD}
 
 _ANY_NAME = "|".join(name.replace("_", "[-_]") for name in sorted(NAMES, key=len, reverse=True))
 MENTION = re.compile(rf"(?<![a-z0-9_])(?<![a-z0-9]-)({_ANY_NAME})(?![\w-])", re.I)
-_SETTING = re.compile(MENTION.pattern + r"(?:\s*[:=]\s*|\s+)(\[[^\]]*\]|[^\s,;})]*)", re.I)
+_SETTING = re.compile(
+    MENTION.pattern + r"(?:\s*[:=]\s*|\s+)(\[[^\]]*\]|(?:[0-9.]+,(?=[0-9.]))*[^\s,;})]*)", re.I
+)
 _NUMBER = re.compile(r"-?[0-9]{1,9}(\.[0-9]{0,20})?|\.[0-9]{1,20}")
 
 
