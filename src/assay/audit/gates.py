@@ -37,6 +37,6 @@ def save_obstacle(folder: Path, manifest: Manifest) -> str | None:
             return "it is a cell of a plan. Change the plan's gates, and run it with --resume"
     if unknown := [name for name in manifest.probes if name not in all_probes()]:
         return f"its {unknown[0]} probe is not installed. Install it, or leave --save out"
-    if not set(manifest.probes) <= set(manifest.collected):
+    if manifest.unfinished_probes:
         return "it is unfinished. Finish it with --resume first"
     return None

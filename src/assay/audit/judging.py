@@ -66,7 +66,7 @@ def _run_findings(run: Run) -> Iterator[Finding]:
     if damage := run.damage():
         cause = "The folder was cut short or edited. What is readable was judged; restore it from a copy."
         yield Finding("run.intact", CANDIDATE, Status.INCONCLUSIVE, "; ".join(damage), cause=cause)
-    if missing := [name for name in manifest.probes if name not in manifest.collected]:
+    if missing := manifest.unfinished_probes:
         summary = f"stopped before the end of {', '.join(missing)}: {manifest.stopped or 'interrupted'}"
         cause = "Repeat the command with --resume and the same --out."
         yield Finding("run.complete", CANDIDATE, Status.INCONCLUSIVE, summary, cause=cause)

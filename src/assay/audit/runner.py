@@ -146,7 +146,7 @@ def _refuse_damaged(run: Run) -> None:
 def _whole_manifest(folder: Path) -> Manifest:
     with Run.open(folder) as run:
         _refuse_damaged(run)
-        if missing := [name for name in run.manifest.probes if name not in run.manifest.collected]:
+        if missing := run.manifest.unfinished_probes:
             raise RunError(f"{folder} stopped before the end of {missing[0]}. Finish it with --resume first.")
         return run.manifest
 

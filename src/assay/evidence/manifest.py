@@ -46,3 +46,7 @@ class Manifest(Struct, kw_only=True):
     stopped: str | None = None  # why collection ended early
     exchange_count: int = 0  # at the last save, so that a truncated log is noticed
     note_count: int = 0
+
+    @property
+    def unfinished_probes(self) -> list[str]:
+        return [name for name in self.probes if name not in self.collected]

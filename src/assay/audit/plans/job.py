@@ -146,7 +146,7 @@ class CellJob:
 
     def _keep_if_finished(self, site: Site, record: CellRecord) -> CellRecord:
         manifest = read_manifest(site.root / self.run_of(self.cell))
-        if set(manifest.probes) <= set(manifest.collected):
+        if not manifest.unfinished_probes:
             record = structs.replace(record, evidence=manifest.nonce)
             store.write_record(site.root / self.folder, record)
         return record
