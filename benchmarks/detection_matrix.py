@@ -34,7 +34,8 @@ from assay.evidence.run import Run
 
 PAGE = Path(__file__).parents[1] / "docs" / "detection.md"
 TARGET_SHARE, TARGET_EACH, FALSE_ALARM_RATE = 0.97, 17 / 20, 0.01
-REAL_WINDOW_TOKENS = 4096
+# A whole audit fills the window several times, which takes a CPU minutes. Some faults need the longer one.
+FAULTY_WINDOW_TOKENS, HEALTHY_WINDOW_TOKENS = 4096, 2048
 
 
 @lru_cache(8)
@@ -44,7 +45,8 @@ def loaded(model: str, draft: str | None) -> Loaded:
 
 def audit(case: Case, seed: int, keep: Path) -> dict:
     """One audit. Its run folder is kept under `keep` if the outcome is not the one wanted."""
-    window = None if case.model.startswith("scripted") else REAL_WINDOW_TOKENS
+    real_window = FAULTY_WINDOW_TOKENS if case.fault else HEALTHY_WINDOW_TOKENS
+    window = None if case.model.startswith("scripted") else real_window
     config = EngineConfig(case.model, draft=case.draft, max_model_len=window)
     engine = assemble(replace(config, fault=case.fault or None), loaded(case.model, case.draft))
     started = time.process_time()
