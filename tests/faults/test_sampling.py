@@ -68,6 +68,12 @@ def test_one_seed_for_every_request_shows_as_no_variety(serve, plain_openai, aud
     assert failed(result) == {"sampling.temperature"}
 
 
+def test_a_server_that_never_samples_earns_no_pass_for_its_filters_or_seed(serve, plain_openai, audit):
+    result = audit(plain_openai(serve(), request=lambda body: body.update(temperature=0)), "sampling")
+    assert failed(result) == {"sampling.temperature"}
+    assert {result.find(f"sampling.{name}").status for name in ("filters", "seed")} == {"skipped"}
+
+
 def test_a_promoted_token_is_seen_without_logprobs(serve, plain_openai, audit):
     class Promoting(Sampler):
         draws = 0

@@ -12,13 +12,16 @@ from assay.probes.sampling import bias, filters, logprobs, penalties, stray
 from assay.probes.sampling.experiment import Bench, Experiment
 from assay.records import Finding, Server, Status
 
+_NO_VARIETY = "replies do not vary even at a high temperature, so agreement shows nothing"
+
 
 def _experiments(server: Server) -> list[Experiment]:
     dialect = dialect_named(server.dialect)
     known = (*dialect.neutral_sampling, *(("top_k",) if dialect.top_k_off is not None else ()))
     return [
         *filters.extremes(known),
-        *filters.VARIETY,
+        filters.HOT,
+        filters.SEEDED,
         *bias.EXPERIMENTS,
         *penalties.experiments(known),
         stray.EXPERIMENT,
@@ -39,13 +42,20 @@ def judge(view: View[NoOptions]) -> Iterator[Finding]:
         if (finding := tally(view, check, rule)).status is not Status.SKIPPED:
             yield finding
     experiments = _experiments(view.candidate.server)
+    findings = {}
     for check in dict.fromkeys(experiment.check for experiment in experiments):
         own = [experiment for experiment in experiments if experiment.check is check]
 
         def observe(arm: ArmView, own: list[Experiment] = own) -> list[Observation]:
             return [seen for experiment in own for seen in experiment.observe(arm)]
 
-        yield _with_sample(view, tally(view, check, observe), own)
+        findings[check] = _with_sample(view, tally(view, check, observe), own)
+    never_varies = any(seen.problem for seen in filters.HOT.observe(view.candidate))
+    for check, finding in findings.items():
+        unearned = (
+            never_varies and check in filters.MET_BY_ANY_GREEDY_SERVER and finding.status is Status.PASS
+        )
+        yield replace(finding, status=Status.SKIPPED, summary=_NO_VARIETY) if unearned else finding
 
 
 def _with_sample(view: View[NoOptions], finding: Finding, experiments: list[Experiment]) -> Finding:

@@ -21,7 +21,7 @@ _EXTREMES: dict[str, dict[str, float]] = {
 }
 FILTERS = Check(
     "sampling.filters",
-    "temperature 0, top_k, top_p and min_p each leave only the best token at their extreme",
+    "temperature 0, and each of the server's filters at its extreme, leave only the best token",
     "The parameter is accepted and never reaches the sampler, or skips the speculative verifier.",
 )
 EXTRA_FILTERS = Check(
@@ -158,7 +158,6 @@ def _read_seeded(arm: ArmView, attempt: int) -> Reading | None:
     return unusable(replies) or Reading(replies, parted and f"the same seed wrote {parted.quoted}", WEAK)
 
 
-VARIETY = (
-    Experiment("temperature", TEMPERATURE, _send_hot, _read_hot),
-    Experiment("seed", SEED, _send_seeded, _read_seeded),
-)
+HOT = Experiment("temperature", TEMPERATURE, _send_hot, _read_hot)
+SEEDED = Experiment("seed", SEED, _send_seeded, _read_seeded)
+MET_BY_ANY_GREEDY_SERVER = (FILTERS, EXTRA_FILTERS, SEED)
