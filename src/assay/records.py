@@ -97,6 +97,9 @@ class Timing(Struct, frozen=True):
     chunks: int
 
 
+INVALID_REQUEST = (400, 413, 422)
+
+
 class Reply(Struct, frozen=True, kw_only=True):
     """An exchange, parsed. Text fields describe the first choice."""
 
@@ -108,6 +111,7 @@ class Reply(Struct, frozen=True, kw_only=True):
     started_at: float
     elapsed_s: float
     failure: str | None = None  # why this is not a complete reply
+    refusal_code: int | None = None  # of a stream whose first event refuses the request
     defects: tuple[str, ...] = ()  # lesser breaches of the wire format
     content: str = ""  # the content field as sent, inline tags included
     reasoning_field: str = ""  # the reasoning field as sent
@@ -131,7 +135,11 @@ class Reply(Struct, frozen=True, kw_only=True):
 
     @property
     def refused(self) -> bool:
-        return self.http_status is not None and 400 <= self.http_status < 500
+        return 400 <= (self.refusal_code or self.http_status or 0) < 500
+
+    @property
+    def refused_as_invalid(self) -> bool:
+        return (self.refusal_code or self.http_status) in INVALID_REQUEST
 
     @property
     def tags(self) -> dict[str, Any]:

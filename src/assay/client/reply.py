@@ -8,7 +8,7 @@ from typing import Any
 
 from assay.chat.reasoning import split_reasoning
 from assay.client import sse, wire
-from assay.records import Exchange, Logprob, Reply, Timing, ToolCall, excerpt
+from assay.records import INVALID_REQUEST, Exchange, Logprob, Reply, Timing, ToolCall, excerpt
 
 GENERATION_PATHS = ("/chat/completions", "/completions")
 
@@ -32,13 +32,14 @@ class _Collector:
         self.prompt_token_ids: list[int] | None = None
         self.prompt_text: str | None = None
         self.failure: str | None = None
+        self.refusal_code: int | None = None
         self.defects: list[str] = []
 
     def feed(self, end: int, data: bytes) -> None:
         try:
             chunk = wire.decode_chunk(data)
             if chunk.error or chunk.object == "error":
-                self.failure = self.failure or f"error event: {wire.error_message(wire.decode_json(data))}"
+                self._add_error(wire.decode_json(data))
             if chunk.usage:
                 self.usage = chunk.usage
             if chunk.timings or chunk.metrics or chunk.sglext:
@@ -57,6 +58,13 @@ class _Collector:
         except ValueError as error:
             shown = excerpt(data[:200].decode(errors="replace"), 60)
             self.failure = self.failure or f"malformed reply {shown}: {str(error)[:100]}"
+
+    def _add_error(self, event: Any) -> None:
+        # vLLM checks some fields only after it has sent HTTP 200, so its refusal opens the stream.
+        opens_stream = self.streamed and not self.failure and not self.finish_reasons
+        if opens_stream and (code := wire.error_code(event)) in INVALID_REQUEST:
+            self.refusal_code = code
+        self.failure = self.failure or f"error event: {wire.error_message(event)}"
 
     def _add_choice(self, end: int, chunk: wire.Chunk, choice: wire.Choice) -> None:
         index = choice.index or 0
@@ -251,6 +259,7 @@ def _assemble(
     return Reply(
         **head,
         failure=failure,
+        refusal_code=parts.refusal_code,
         defects=tuple(dict.fromkeys(parts.defects)),
         content=content,
         reasoning_field=field,

@@ -146,6 +146,13 @@ def read_logprobs(logprobs: dict[str, Any]) -> list[Logprob]:
     ]
 
 
+def error_code(body: Any) -> Any:
+    """Beside the message, whether or not both are nested under `error`."""
+    inner = body.get("error") if isinstance(body, dict) else None
+    error = inner if isinstance(inner, dict) else body
+    return error.get("code") if isinstance(error, dict) else None
+
+
 def error_message(body: Any) -> str:
     """The message in any server's error shape, on one line."""
     while isinstance(body, dict) and (
