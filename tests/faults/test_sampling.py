@@ -53,6 +53,20 @@ def test_a_refused_field_is_skipped_and_an_ignored_extension_does_not_gate(serve
     assert status(result, "sampling.extra_filters") == status(result, "sampling.logprobs_offered") == "info"
 
 
+@pytest.mark.parametrize(("code", "failures"), [(400, set()), (500, {"completion.finished"})])
+def test_a_stream_may_open_with_a_refusal_but_not_a_crash(serve, plain_openai, audit, code, failures):
+    url = plain_openai(serve(), request=lambda body: "logit_bias" in body and code, errors_in_stream=True)
+    assert failed(audit(url, "sampling")) == failures
+
+
+def test_error_400_after_output_is_no_refusal(serve, plain_openai, audit):
+    def chunk(event, body):
+        if "logit_bias" in body and not event["choices"]:
+            event["error"] = {"message": "bad token", "code": 400}
+
+    assert failed(audit(plain_openai(serve(), chunk=chunk), "sampling")) == {"completion.finished"}
+
+
 def test_min_p_must_work_on_a_server_that_documents_it(serve, audit):
     class NoMinP(Sampler):
         def distribution(self, logits, sampling):

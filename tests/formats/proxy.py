@@ -23,6 +23,7 @@ class Proxy:
     request: Callable = _nothing  # edits the body; may return an HTTP status to answer with
     part: Callable = _nothing  # edits a delta or a message, given the body
     chunk: Callable = _nothing  # edits a chunk or a whole reply, given the body
+    errors_in_stream: bool = False  # that status comes as an event, after HTTP 200
 
     def app(self):
         app = web.Application()
@@ -46,7 +47,12 @@ class Proxy:
     async def _generate(self, request):
         body, sent = await request.json(), await request.json()
         if status := self.request(sent):
-            return web.json_response({"error": {"message": "not supported"}}, status=status)
+            error = json.dumps({"error": {"message": "not supported", "code": status}})
+            if self.errors_in_stream and body.get("stream"):
+                return web.Response(
+                    text=f"data: {error}\n\ndata: [DONE]\n\n", content_type="text/event-stream"
+                )
+            return web.json_response(text=error, status=status)
         status, text = await self._forward(request.path, sent)
         if status != 200:
             return web.json_response(text=text, status=status)
