@@ -41,6 +41,7 @@ DEPTHS = frozenset(
         "num_nextn_predict_layers",
         "num_mtp",
         "spec_draft_n_max",
+        "llama_arg_spec_draft_n_max",
     }
     | {_BLOCK, _WINDOW}
 )
@@ -48,8 +49,11 @@ NAMES = PINS | DEPTHS | LAUNCHER_PINS | LAUNCHER_DEPTHS | {_ALGORITHM, METHOD}
 
 _ANY_NAME = "|".join(name.replace("_", "[-_]") for name in sorted(NAMES, key=len, reverse=True))
 MENTION = re.compile(rf"(?<![a-z0-9_])(?<![a-z0-9]-)({_ANY_NAME})(?![\w-])", re.I)
+_WORD = r"[^\s,;})]*"
+_BARE_RATES = rf"(?:{_WORD},\s*(?=-?[.0-9{UNKNOWN}]))*"
 _SETTING = re.compile(
-    MENTION.pattern + r"(?:\s*[:=]\s*|\s+)(\[[^\]]*\]|(?:[0-9.]+,(?=[0-9.]))*[^\s,;})]*)", re.I
+    rf"{MENTION.pattern}(?P<rates>(?<=rates))?(?:\s*[:=]\s*|\s+)(\[[^\]]*\]|(?(rates){_BARE_RATES}){_WORD})",
+    re.I,
 )
 _NUMBER = re.compile(r"-?[0-9]{1,9}(\.[0-9]{0,20})?|\.[0-9]{1,20}")
 
@@ -78,7 +82,7 @@ def unquoted(text: str) -> str:
 
 def settings_in(text: str, line: int) -> list[Setting]:
     """From flags, JSON or NAME=VALUE alike."""
-    return [Setting(fold(name), value, line) for name, value in _SETTING.findall(unquoted(text))]
+    return [Setting(fold(name), value, line) for name, _, value in _SETTING.findall(unquoted(text))]
 
 
 def number(text: str) -> Decimal | None:
