@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import socket
+from itertools import chain
 
 import pytest
 
@@ -15,7 +16,7 @@ OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
 EVENT = b"9\r\ndata: x\n\n\r\n"
 END = b"0\r\n\r\n"
-ZIPPED = gzip.compress(b"hello")
+ZIPPED = gzip.compress(b"he") + gzip.compress(b"llo")
 
 either_route = pytest.mark.parametrize(
     "route", [PlainRoute, lambda url, headers: SessionRoute(url, headers, None)], ids=["plain", "session"]
@@ -136,24 +137,32 @@ async def breathe(_):
 
 
 def fast_stream(monkeypatch, *ending):
-    """Eleven events that count as fast on any machine, and then twenty written apart."""
+    """A hundred events that count as fast on any machine, and then twenty written apart."""
     monkeypatch.setattr(batching, "_FAST_EVENTS_PER_S", 0)
-    opening = [CHUNKED + EVENT, until_events(1), EVENT * 10, until_events(11)]
+    opening = [CHUNKED + EVENT, until_events(1), EVENT * 99, until_events(100)]
     return exchange(PlainRoute, *opening, *[EVENT, breathe] * 20, *ending)[0]
 
 
 def test_a_fast_stream_is_read_in_batches_and_its_close_ends_the_wait(monkeypatch):
     monkeypatch.setattr(batching, "_LONGEST_HOLD_S", 3600)
     transfer = fast_stream(monkeypatch, END)
-    assert (transfer.events, len(transfer.times), transfer.error) == (31, 3, None)
+    assert (transfer.events, len(transfer.times), transfer.error) == (120, 3, None)
 
 
 def test_a_batch_is_read_even_if_the_server_goes_quiet(monkeypatch):
-    transfer = fast_stream(monkeypatch, until_events(31), END, never_close)
-    assert (transfer.events, transfer.error) == (31, None)
+    transfer = fast_stream(monkeypatch, until_events(120), END, never_close)
+    assert (transfer.events, transfer.error) == (120, None)
 
 
-def test_a_stream_at_a_models_pace_is_stamped_chunk_by_chunk(monkeypatch):
+def test_the_bursts_of_speculation_are_stamped_as_they_come(monkeypatch):
+    async def step(_):
+        await asyncio.sleep(0.02)
+
     monkeypatch.setattr(batching, "_LONGEST_HOLD_S", 3600)
-    steps = [step for count in range(1, 31) for step in (EVENT, until_events(count), breathe)]
-    assert len(exchange(PlainRoute, CHUNKED, *steps, END)[0].times) == 30
+    burst = [[EVENT, until_events(count), *[step] * (count % 24 == 0)] for count in range(1, 121)]
+    assert len(exchange(PlainRoute, CHUNKED, *chain(*burst), END)[0].times) == 120
+
+
+def test_a_second_reply_is_not_joined_to_the_first():
+    reply = OK + b"Content-Length: 5\r\n\r\nhello"
+    assert exchange(PlainRoute, reply * 2)[0].pieces == [b"hello"]

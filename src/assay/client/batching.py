@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import socket
 
-_SAMPLE_EVENTS = 8
+_FEWEST_EVENTS = 64  # more than one step of speculation brings
 _FAST_EVENTS_PER_S = 5000
 _BATCH_BYTES = 64 * 1024
 _LONGEST_HOLD_S = 0.005
@@ -18,19 +18,17 @@ class Batcher:
     def __init__(self, connection: asyncio.BaseTransport) -> None:
         self._connection = connection
         self._release: asyncio.TimerHandle | None = None
-        self._sample_started: float | None = None
-        self._events_before = 0
+        self._first_read: float | None = None
 
     def note_read(self, now: float, events: int) -> None:
-        """`events` counts the whole stream so far."""
-        if self._sample_started is not None:
-            fresh = events - self._events_before
-            if fresh < _SAMPLE_EVENTS:
-                return
-            if fresh > _FAST_EVENTS_PER_S * (now - self._sample_started) and not self._release:
-                self._wake_at(_BATCH_BYTES)
-                self._release = asyncio.get_running_loop().call_later(_LONGEST_HOLD_S, self._end_hold)
-        self._sample_started, self._events_before = now, events
+        """`events` counts the whole stream so far, so that a burst after a wait does not look fast."""
+        if self._first_read is None:
+            self._first_read = now
+        elif (
+            events > max(_FEWEST_EVENTS, _FAST_EVENTS_PER_S * (now - self._first_read)) and not self._release
+        ):
+            self._wake_at(_BATCH_BYTES)
+            self._release = asyncio.get_running_loop().call_later(_LONGEST_HOLD_S, self._end_hold)
 
     def _end_hold(self) -> None:
         self._release = None

@@ -29,9 +29,10 @@ class PlainRoute:
     def __init__(self, url: str, headers: dict[str, str]) -> None:
         parts = urlsplit(url)
         self._host, self._port, self._prefix = parts.hostname or "", parts.port or 80, parts.path
-        self._headers = {"host": parts.netloc} | headers | {"connection": "close"}
+        self._headers = {"host": parts.netloc, "connection": "close"} | headers
         self._addresses: list[aiohappyeyeballs.AddrInfoType] = []
         self._addresses_expire = 0.0
+        self._looking_up = asyncio.Lock()
 
     async def close(self) -> None:
         pass
@@ -53,9 +54,10 @@ class PlainRoute:
 
     async def _connect(self, transfer: Transfer) -> tuple[asyncio.Transport, "_Reader"]:
         loop = asyncio.get_running_loop()
-        if loop.time() >= self._addresses_expire:  # A look-up for each request would count as its latency.
-            self._addresses = [*await loop.getaddrinfo(self._host, self._port, type=socket.SOCK_STREAM)]
-            self._addresses_expire = loop.time() + _ADDRESS_LIFE_S
+        async with self._looking_up:  # A look-up for each request would count as its latency.
+            if loop.time() >= self._addresses_expire:
+                self._addresses = [*await loop.getaddrinfo(self._host, self._port, type=socket.SOCK_STREAM)]
+                self._addresses_expire = loop.time() + _ADDRESS_LIFE_S
         sock = await aiohappyeyeballs.start_connection(self._addresses, happy_eyeballs_delay=_NEXT_ADDRESS_S)
         return await loop.create_connection(lambda: _Reader(transfer), sock=sock)
 
@@ -75,6 +77,7 @@ class _Reader(asyncio.Protocol):
         self._headers: dict[bytes, bytes] = {}
         self._head_bytes = 0
         self._complete = False
+        self._own_pieces: int | None = None  # The last read may hold more than this reply.
         self._inflater: zlib._Decompress | None = None
         self._fresh: list[bytes] = []
         self.on_body = self._fresh.append
@@ -98,17 +101,18 @@ class _Reader(asyncio.Protocol):
             self._inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
 
     def on_message_complete(self) -> None:
-        self._complete = self._transfer.status is not None
+        if self._transfer.status is not None and not self._complete:
+            self._complete, self._own_pieces = True, len(self._fresh)
 
     def data_received(self, data: bytes) -> None:
         now, transfer = time.perf_counter(), self._transfer
         if self.ended.is_set():
             return
         malformed = self._parse(data)
-        piece = b"".join(self._fresh)
+        piece = b"".join(self._fresh[: self._own_pieces])
         self._fresh.clear()
         try:
-            if piece := self._inflater.decompress(piece) if self._inflater else piece:
+            if piece := self._inflated(piece):
                 transfer.add(piece, now)
         except zlib.error:
             transfer.broke("the compressed reply is damaged")
@@ -118,6 +122,15 @@ class _Reader(asyncio.Protocol):
             self.ended.set()
         elif transfer.cancel_after_events is None:
             self._batcher.note_read(now, transfer.events)
+
+    def _inflated(self, piece: bytes) -> bytes:
+        if self._inflater is None:
+            return piece
+        members = [self._inflater.decompress(piece)]
+        while rest := self._inflater.unused_data:
+            self._inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+            members.append(self._inflater.decompress(rest))
+        return b"".join(members)
 
     def _parse(self, data: bytes) -> str | None:
         """What is malformed, if anything is."""
