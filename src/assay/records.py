@@ -97,9 +97,6 @@ class Timing(Struct, frozen=True):
     chunks: int
 
 
-INVALID_REQUEST = (400, 413, 422)
-
-
 class Reply(Struct, frozen=True, kw_only=True):
     """An exchange, parsed. Text fields describe the first choice."""
 
@@ -111,7 +108,7 @@ class Reply(Struct, frozen=True, kw_only=True):
     started_at: float
     elapsed_s: float
     failure: str | None = None  # why this is not a complete reply
-    refusal_code: int | None = None  # of a stream whose first event refuses the request
+    refused_in_stream: bool = False  # after HTTP 200, its only event refuses a field
     defects: tuple[str, ...] = ()  # lesser breaches of the wire format
     content: str = ""  # the content field as sent, inline tags included
     reasoning_field: str = ""  # the reasoning field as sent
@@ -135,11 +132,7 @@ class Reply(Struct, frozen=True, kw_only=True):
 
     @property
     def refused(self) -> bool:
-        return 400 <= (self.refusal_code or self.http_status or 0) < 500
-
-    @property
-    def refused_as_invalid(self) -> bool:
-        return (self.refusal_code or self.http_status) in INVALID_REQUEST
+        return self.refused_in_stream or 400 <= (self.http_status or 0) < 500
 
     @property
     def tags(self) -> dict[str, Any]:

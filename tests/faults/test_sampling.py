@@ -53,16 +53,25 @@ def test_a_refused_field_is_skipped_and_an_ignored_extension_does_not_gate(serve
     assert status(result, "sampling.extra_filters") == status(result, "sampling.logprobs_offered") == "info"
 
 
-@pytest.mark.parametrize(("code", "failures"), [(400, set()), (500, {"completion.finished"})])
-def test_a_stream_may_open_with_a_refusal_but_not_a_crash(serve, plain_openai, audit, code, failures):
-    url = plain_openai(serve(), request=lambda body: "logit_bias" in body and code, errors_in_stream=True)
-    assert failed(audit(url, "sampling")) == failures
+@pytest.mark.parametrize(
+    ("code", "message", "failures"),
+    [
+        (400, "logit_bias is not supported", set()),
+        (400, "the model ran out of memory", {"completion.finished"}),
+        (500, "logit_bias has the wrong shape", {"completion.finished"}),
+    ],
+)
+def test_a_stream_may_open_with_a_refusal_but_not_a_crash(
+    serve, plain_openai, audit, code, message, failures
+):
+    hooks = {"request": lambda body: "logit_bias" in body and code, "error_message": message}
+    assert failed(audit(plain_openai(serve(), errors_in_stream=True, **hooks), "sampling")) == failures
 
 
 def test_error_400_after_output_is_no_refusal(serve, plain_openai, audit):
     def chunk(event, body):
         if "logit_bias" in body and not event["choices"]:
-            event["error"] = {"message": "bad token", "code": 400}
+            event["error"] = {"message": "bad logit_bias", "code": 400}
 
     assert failed(audit(plain_openai(serve(), chunk=chunk), "sampling")) == {"completion.finished"}
 

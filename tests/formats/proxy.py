@@ -23,6 +23,7 @@ class Proxy:
     request: Callable = _nothing  # edits the body; may return an HTTP status to answer with
     part: Callable = _nothing  # edits a delta or a message, given the body
     chunk: Callable = _nothing  # edits a chunk or a whole reply, given the body
+    error_message: str = "not supported"
     errors_in_stream: bool = False  # that status comes as an event, after HTTP 200
 
     def app(self):
@@ -47,7 +48,7 @@ class Proxy:
     async def _generate(self, request):
         body, sent = await request.json(), await request.json()
         if status := self.request(sent):
-            error = json.dumps({"error": {"message": "not supported", "code": status}})
+            error = json.dumps({"error": {"message": self.error_message, "code": status}})
             if self.errors_in_stream and body.get("stream"):
                 return web.Response(
                     text=f"data: {error}\n\ndata: [DONE]\n\n", content_type="text/event-stream"

@@ -3,14 +3,16 @@
 import base64
 import hashlib
 import json
+import re
 from bisect import bisect_left
 from typing import Any
 
 from assay.chat.reasoning import split_reasoning
 from assay.client import sse, wire
-from assay.records import INVALID_REQUEST, Exchange, Logprob, Reply, Timing, ToolCall, excerpt
+from assay.records import Exchange, Logprob, Reply, Timing, ToolCall, excerpt
 
 GENERATION_PATHS = ("/chat/completions", "/completions")
+_EVERYDAY_WORDS = frozenset({"model", "messages", "prompt", "stream", "n", "stop"})
 
 
 class _Collector:
@@ -32,14 +34,15 @@ class _Collector:
         self.prompt_token_ids: list[int] | None = None
         self.prompt_text: str | None = None
         self.failure: str | None = None
-        self.refusal_code: int | None = None
+        self.errors: list[Any] = []
         self.defects: list[str] = []
 
     def feed(self, end: int, data: bytes) -> None:
         try:
             chunk = wire.decode_chunk(data)
             if chunk.error or chunk.object == "error":
-                self._add_error(wire.decode_json(data))
+                self.errors.append(wire.decode_json(data))
+                self.failure = self.failure or f"error event: {wire.error_message(self.errors[0])}"
             if chunk.usage:
                 self.usage = chunk.usage
             if chunk.timings or chunk.metrics or chunk.sglext:
@@ -58,13 +61,6 @@ class _Collector:
         except ValueError as error:
             shown = excerpt(data[:200].decode(errors="replace"), 60)
             self.failure = self.failure or f"malformed reply {shown}: {str(error)[:100]}"
-
-    def _add_error(self, event: Any) -> None:
-        # vLLM checks some fields only after it has sent HTTP 200, so its refusal opens the stream.
-        opens_stream = self.streamed and not self.failure and not self.finish_reasons
-        if opens_stream and (code := wire.error_code(event)) in INVALID_REQUEST:
-            self.refusal_code = code
-        self.failure = self.failure or f"error event: {wire.error_message(event)}"
 
     def _add_choice(self, end: int, chunk: wire.Chunk, choice: wire.Choice) -> None:
         index = choice.index or 0
@@ -231,6 +227,14 @@ def _read_stream(raw: bytes, collector: _Collector) -> None:
             collector.feed(end, data)
 
 
+def _refuses_a_field(exchange: Exchange, parts: _Collector) -> bool:
+    """vLLM checks some fields only after HTTP 200. Old versions give a crash code 400 too."""
+    if exchange.error or parts.finish_reasons or len(parts.errors) != 1:
+        return False
+    named = set(re.findall(r"\w+", wire.error_message(parts.errors[0]))) & set(exchange.request.body or ())
+    return wire.error_code(parts.errors[0]) == 400 and bool(named - _EVERYDAY_WORDS)
+
+
 def _assemble(
     exchange: Exchange, head: dict[str, Any], parts: _Collector, body: Any, streamed: bool
 ) -> Reply:
@@ -259,7 +263,7 @@ def _assemble(
     return Reply(
         **head,
         failure=failure,
-        refusal_code=parts.refusal_code,
+        refused_in_stream=streamed and _refuses_a_field(exchange, parts),
         defects=tuple(dict.fromkeys(parts.defects)),
         content=content,
         reasoning_field=field,

@@ -50,7 +50,12 @@ def observe(arm: ArmView) -> Iterator[Observation]:
             broke = not reply.ok and not reply.refused
             problem = f"a request too long for the window got no clean refusal: {reply.failure}"
             yield Observation(reply.key, cited, problem if broke else None)
-        elif reply.refused_as_invalid and window and expected and _budget(reply) + expected < window:
+        elif (
+            reply.http_status in (400, 413, 422)
+            and window
+            and expected
+            and _budget(reply) + expected < window
+        ):
             problem = f"about {expected:,} tokens were refused, in a window of {window:,}: {reply.failure}"
             yield Observation(reply.key, cited, problem)
 
