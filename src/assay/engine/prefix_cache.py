@@ -25,8 +25,8 @@ class Entry:
 
     def shared_length(self, tokens: Ids) -> int:
         length = min(len(self.tokens), len(tokens))
-        differing = np.flatnonzero(self.tokens[:length] != tokens[:length])
-        return int(differing[0]) if len(differing) else length
+        differs = self.tokens[:length] != tokens[:length]
+        return first if length and differs[first := int(differs.argmax())] else length
 
 
 class PrefixCache:
