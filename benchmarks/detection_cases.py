@@ -26,10 +26,6 @@ def _thinking(fault: str, probes: str, *checks: str) -> Case:
     return Case(fault, probes, checks, "scripted-draft", beyond_small_models="needs reasoning")
 
 
-def _calling(fault: str, *checks: str) -> Case:
-    return Case(fault, "tools", checks, "scripted-draft", beyond_small_models="needs tool calls")
-
-
 CASES = (
     Case("spec-greedy-verify", "distribution", ("distribution.sampling",)),
     Case(
@@ -46,9 +42,9 @@ CASES = (
     _thinking("reasoning-leak", "reasoning", "reasoning.separated"),
     _thinking("reasoning-empty-answer", "reasoning", "reasoning.answer"),
     _thinking("reasoning-control-ignored", "reasoning", "reasoning.budget", "reasoning.switch"),
-    _calling("tool-stream-args", "tools.streamed"),
-    _calling("tool-markup-unparsed", "tools.parsed"),
-    _calling("tool-value-altered", "tools.values"),
+    Case("tool-stream-args", "tools", ("tools.streamed",), "scripted-draft"),
+    Case("tool-markup-unparsed", "tools", ("tools.parsed",), "scripted-draft"),
+    Case("tool-value-altered", "tools", ("tools.values",), "scripted-draft"),
     Case("stream-text-loss", "stream", ("stream.text",)),
     Case("cross-request-leak", "cache", ("cache.markers", "protocol.isolation"), None),
     Case("cache-hit-corrupt", "cache", ("cache.reuse", "cache.first_token"), None),
