@@ -22,9 +22,14 @@ def train_tiny(target, out, *flags):
     return CliRunner().invoke(cli, list(map(str, arguments)))
 
 
-def engine_for(target, draft=None, options=None, **settings):
+def engine_for(target, draft=None, options=None, dtype="float32", **settings):
     config = EngineConfig(
-        str(target), draft=draft and str(draft), draft_options=options or {}, threads=1, **settings
+        str(target),
+        draft=draft and str(draft),
+        draft_options=options or {},
+        threads=1,
+        dtype=dtype,
+        **settings,
     )
     return assemble(config, load(config))
 

@@ -35,8 +35,9 @@ def folder(tmp_path_factory):
     return write_checkpoint(tmp_path_factory.mktemp("llama"))
 
 
-def open_model(folder, **options):
-    return load_model(Checkpoint.find(str(folder)), EngineConfig(str(folder), **options))
+def open_model(folder, dtype="float32", **options):
+    """On CUDA if there is one, where the default precision would be too coarse to compare."""
+    return load_model(Checkpoint.find(str(folder)), EngineConfig(str(folder), dtype=dtype, **options))
 
 
 def logits_of(model, tokens, cache=None):
@@ -103,7 +104,8 @@ def test_taps_are_transformers_hidden_states(tmp_path):
     model = open_model(tmp_path)
     cache = model.new_cache((2, 0, FINAL))
     logits_of(model, TOKENS, cache)
-    np.testing.assert_allclose(cache.features, torch.cat([states[3], states[1], states[-1]], 2)[0], atol=2e-4)
+    expected = torch.cat([states[3], states[1], states[-1]], 2)[0]
+    np.testing.assert_allclose(cache.features.cpu(), expected, atol=2e-4)
 
 
 def test_a_batch_and_a_growing_cache_change_nothing(folder):
@@ -128,7 +130,7 @@ def test_each_node_of_a_tree_sees_only_its_ancestors_and_a_path_can_be_kept(fold
     cache.keep(41, [42, 44])
     expected = logits_of(model, [*TOKENS, 10, 12, 14, 99], chain)[-1:]
     np.testing.assert_allclose(logits_of(model, [99], cache), expected, atol=2e-4)
-    np.testing.assert_allclose(cache.features, chain.features, atol=2e-4)
+    np.testing.assert_allclose(cache.features.cpu(), chain.features.cpu(), atol=2e-4)
 
 
 def test_the_fp8_cache_is_a_quarter_of_the_size_and_close_but_not_equal(folder):
@@ -144,7 +146,7 @@ def test_bfloat16_is_close(folder):
 
 
 def test_a_model_drafting_for_itself_is_always_accepted(folder):
-    config = EngineConfig(str(folder), draft=str(folder))
+    config = EngineConfig(str(folder), draft=str(folder), dtype="float32")
     (result,) = generate(assemble(config, load(config)), Request(TOKENS, 41, Sampling(0), ignore_eos=True))
     assert result.sequence.rounds == [(3, 3)] * 10
 
