@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from assay.client.speculation import Drafting, pooled, request_mean
-from assay.probes.acceptance.collect import LONG, SCHEMA, TYPICAL, collect
+from assay.probes.acceptance.collect import FORCED_LONG, LONG, SCHEMA, TYPICAL, collect
 from assay.probes.acceptance.readings import Reading, drafted_elsewhere, read
 from assay.probes.framework import ArmView, Check, NoOptions, Observation, Probe, View, tally
 from assay.records import Finding, Status
@@ -119,7 +119,7 @@ def _activity(arm: ArmView, readings: dict[str, Reading]) -> Iterator[Observatio
                 "a request with a schema"
                 if key == SCHEMA
                 else "a long prompt"
-                if key == LONG
+                if key in (LONG, FORCED_LONG)
                 else "an easy request"
             )
             yield Observation(
@@ -128,7 +128,9 @@ def _activity(arm: ArmView, readings: dict[str, Reading]) -> Iterator[Observatio
 
 
 def _collapse(readings: dict[str, Reading]) -> Iterator[Observation]:
-    easy = [r for key, r in readings.items() if key not in (LONG, SCHEMA) and r.ran and r.draftable]
+    easy = [
+        r for key, r in readings.items() if key not in (LONG, FORCED_LONG, SCHEMA) and r.ran and r.draftable
+    ]
     short = pooled([reading.counts for reading in easy if reading.counts])
     if short is None or short.length is None:
         yield Observation("short", (), skipped="beyond the model: it copied nothing that was easy to draft")
@@ -140,16 +142,22 @@ def _collapse(readings: dict[str, Reading]) -> Iterator[Observation]:
         )
         return
     yield Observation("short", cited)
-    long = readings.get(LONG)
+    forced, schema = readings.get(FORCED_LONG), readings.get(SCHEMA)
+    if forced and schema and schema.draftable and schema.counts and schema.counts.length:
+        yield _on_long_prompt(forced, schema.counts.length, schema.reply.id)
+    else:
+        yield _on_long_prompt(readings.get(LONG), short.length, cited[0])
+
+
+def _on_long_prompt(long: Reading | None, short_length: float, short_id: str) -> Observation:
     if long is None or not long.draftable or long.counts is None or long.counts.length is None:
-        yield Observation(LONG, (), skipped="long prompts, as none both fitted and was easy to draft")
-        return
-    fell = long.counts.length - 1 < _COLLAPSED_SHARE * (short.length - 1) and long.counts.steps >= _MIN_STEPS
+        return Observation(LONG, (), skipped="long prompts, as none both fitted and was easy to draft")
+    fell = long.counts.length - 1 < _COLLAPSED_SHARE * (short_length - 1) and long.counts.steps >= _MIN_STEPS
     problem = (
-        f"acceptance collapsed from {short.length:.2f} to {long.counts.length:.2f} tokens a step "
+        f"acceptance collapsed from {short_length:.2f} to {long.counts.length:.2f} tokens a step "
         f"after a prompt of {long.reply.usage.prompt_tokens} tokens"
     )
-    yield Observation(LONG, (long.reply.id, *cited[:1]), problem if fell and short.length >= 1.5 else None)
+    return Observation(LONG, (long.reply.id, short_id), problem if fell and short_length >= 1.5 else None)
 
 
 PROBE = Probe(name="acceptance", collect=collect, judge=judge, options=NoOptions, order=90, weight=0.1)

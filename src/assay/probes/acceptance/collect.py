@@ -1,5 +1,6 @@
 """Sends replies that are easy to draft, one at a time, with the server's counters read between them."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,9 +8,10 @@ from assay.client.speculation import of_reply
 from assay.probes.framework import Arm, NoOptions, Session
 from assay.probes.framework.corpus import passage
 from assay.probes.framework.thinking import Mode, quiet_mode
-from assay.records import Kind, Request
+from assay.records import Kind, Reply, Request
 
 TYPICAL, SCHEMA, LONG = "typical/", "schema", "long/"
+FORCED_LONG = "forced-long"
 EASY_CODE = """def describe_stock(items):
     lines = []
     for name, count in sorted(items.items()):
@@ -31,6 +33,17 @@ _COPY = f"```python\n{EASY_CODE}```\n\nCopy the function above exactly, in one c
 _PROSE = ("Explain how bread rises, at length.", "Write a long letter to a friend about moving house.")
 _TOKENS = 96
 _LONG_PROMPT_TOKENS = 8192
+_COPIED_CHARACTERS = 120
+_LOOKS_UP = re.compile(r"ngram|suffix|lookup", re.IGNORECASE)
+
+
+def copied(reply: Reply) -> bool:
+    text = reply.reasoning + reply.answer
+    return any(
+        source[start : start + _COPIED_CHARACTERS] in text
+        for source in (EASY_CODE, EASY_SENTENCE)
+        for start in range(0, len(source) - _COPIED_CHARACTERS, 10)
+    )
 
 
 def _requests(session: Session[NoOptions], arm: Arm, quiet: Mode) -> Iterator[tuple[str, Request]]:
@@ -62,9 +75,14 @@ def _requests(session: Session[NoOptions], arm: Arm, quiet: Mode) -> Iterator[tu
         _LONG_PROMPT_TOKENS, window - 512, session.settings.options.get("context_tokens") or window
     )
     while filler_tokens >= 512:
-        key = f"{LONG}{filler_tokens}"
-        yield ask(key, f"{passage('prose', 0, 4 * filler_tokens)}\n\n{_COPY}", Kind.TRIAL, temperature=0)
-        if not ((reply := arm.view.reply(key)) and reply.refused):
+        key, filler = f"{LONG}{filler_tokens}", passage("prose", 0, 4 * filler_tokens)
+        yield ask(key, f"{filler}\n\n{_COPY}", Kind.TRIAL, temperature=0)
+        reply = arm.view.reply(key)
+        # A schema makes a weak model copy. Only a drafter that looks text up is sure to follow it.
+        if reply and reply.ok and not copied(reply) and _LOOKS_UP.search(arm.server.speculation.method or ""):
+            forced = f"{filler}\n\n{dictation}"
+            yield ask(FORCED_LONG, forced, Kind.TRIAL, temperature=0, response_format=response_format)
+        if not (reply and reply.refused):
             return
         filler_tokens //= 2  # The window is unknown, or this tokenizer makes more tokens of the text.
 

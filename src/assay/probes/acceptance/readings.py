@@ -4,11 +4,10 @@ import re
 from dataclasses import dataclass
 
 from assay.client.speculation import Definition, Drafting, generated_tokens, of_counters, of_reply
-from assay.probes.acceptance.collect import EASY_CODE, EASY_SENTENCE, LONG
+from assay.probes.acceptance.collect import LONG, copied
 from assay.probes.framework import ArmView
 from assay.records import Reply
 
-_COPIED_CHARACTERS = 120
 _MIN_TOKENS = 24
 # These draft only what has been seen before. llama.cpp's draft models, too, draft only when they are sure.
 _CHOOSY = re.compile(r"ngram|suffix|lookup|draft-simple", re.IGNORECASE)
@@ -25,15 +24,6 @@ class Reading:
     @property
     def ran(self) -> bool:
         return self.counts is not None and self.counts.ran
-
-
-def _copied(reply: Reply) -> bool:
-    text = reply.reasoning + reply.answer
-    return any(
-        source[start : start + _COPIED_CHARACTERS] in text
-        for source in (EASY_CODE, EASY_SENTENCE)
-        for start in range(0, len(source) - _COPIED_CHARACTERS, 10)
-    )
 
 
 def drafted_elsewhere(arm: ArmView) -> Reply | None:
@@ -74,7 +64,7 @@ def read(arm: ArmView) -> dict[str, Reading]:
         counts = counted if from_counters else own
         if counts is None and silence_means_none:
             counts = Drafting(Definition.ESTIMATE, 0, 0, 0, 0)
-        draftable = tokens >= _MIN_TOKENS and (always_drafts or _copied(reply))
+        draftable = tokens >= _MIN_TOKENS and (always_drafts or copied(reply))
         readings[LONG if reply.key.startswith(LONG) else reply.key] = Reading(
             reply, counts, from_counters, crowded and from_counters, draftable
         )

@@ -98,7 +98,8 @@ COHERENT = Check(
     "completion.degenerate",
     "no reply collapses into repetition",
     "Logits have gone bad (NaN or overflow in a kernel, a corrupt KV cache, a verifier that accepts all), "
-    "or the model loops at this temperature. Compare with a baseline, and restart the server.",
+    "or the model loops at this temperature. Compare with a baseline, and restart the server. If the "
+    "baseline loops too, allow for it with --tolerate.",
     Blame.SAMPLED,
     tolerable=True,
 )
