@@ -34,7 +34,7 @@ _PROSE = ("Explain how bread rises, at length.", "Write a long letter to a frien
 _TOKENS = 96
 _LONG_PROMPT_TOKENS = 8192
 _COPIED_CHARACTERS = 120
-_LOOKS_UP = re.compile(r"ngram|suffix|lookup", re.IGNORECASE)
+LOOKS_UP = re.compile(r"ngram|suffix|lookup", re.IGNORECASE)
 
 
 def copied(reply: Reply) -> bool:
@@ -79,7 +79,7 @@ def _requests(session: Session[NoOptions], arm: Arm, quiet: Mode) -> Iterator[tu
         yield ask(key, f"{filler}\n\n{_COPY}", Kind.TRIAL, temperature=0)
         reply = arm.view.reply(key)
         # A schema makes a weak model copy. Only a drafter that looks text up is sure to follow it.
-        if reply and reply.ok and not copied(reply) and _LOOKS_UP.search(arm.server.speculation.method or ""):
+        if reply and reply.ok and not copied(reply) and LOOKS_UP.search(arm.server.speculation.method or ""):
             forced = f"{filler}\n\n{dictation}"
             yield ask(FORCED_LONG, forced, Kind.TRIAL, temperature=0, response_format=response_format)
         if not (reply and reply.refused):

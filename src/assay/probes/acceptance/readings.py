@@ -4,13 +4,13 @@ import re
 from dataclasses import dataclass
 
 from assay.client.speculation import Definition, Drafting, generated_tokens, of_counters, of_reply
-from assay.probes.acceptance.collect import LONG, copied
+from assay.probes.acceptance.collect import LONG, LOOKS_UP, copied
 from assay.probes.framework import ArmView
 from assay.records import Reply
 
 _MIN_TOKENS = 24
 # These draft only what has been seen before. llama.cpp's draft models, too, draft only when they are sure.
-_CHOOSY = re.compile(r"ngram|suffix|lookup|draft-simple", re.IGNORECASE)
+_CHOOSY = re.compile(rf"{LOOKS_UP.pattern}|draft-simple", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
