@@ -120,3 +120,11 @@ def test_a_master_file_pins_a_recipe_from_outside(tmp_path):
     master = "".join(f"{key}: {{prefill: {{extra: {settings.format(*row)}}}}}\n" for key, row in rows.items())
     assert [f.status for f in lint(tmp_path, "configs/m.yaml", master)] == ["pass", "fail", "inconclusive"]
     assert statuses(lint(tmp_path, "configs/m.yaml", master, entry="go*")) == {"pass"}
+
+
+def test_a_prefill_worker_may_carry_the_decode_workers_rates(tmp_path):
+    text = (
+        "backend:\n  prefill_environment: {LLAMA_ARG_SPEC_SYNTH_RATES: '0.99,0.6,0.4'}\n  sglang_config:\n"
+        "    prefill: {speculative-num-steps: 1}\n    decode: {speculative-num-steps: 3}\n"
+    )
+    assert statuses(lint(tmp_path, "split.yaml", text)) == {"pass"}

@@ -68,9 +68,12 @@ def _judge(use: Use, curve: Curve, mode: str, where: str) -> Finding:
         return say(
             Status.FAIL, f"{name} has no effect with {pins.METHOD} {use.method}; set that to synthetic"
         )
-    if name in pins.RATES and (given := use.pin.value.count(",") + 1) != depth:
-        return say(Status.FAIL, f"{name} needs one rate for each of {depth} draft tokens, and has {given}")
-    for k in (depth, *(k for k in use.also_right if k)):
+    fitting = [depth, *(k for k in use.also_right if k)]
+    if name in pins.RATES:
+        given = use.pin.value.count(",") + 1
+        if not (fitting := [k for k in fitting if k == given]):
+            return say(Status.FAIL, f"{name} needs a rate for each of {depth} draft tokens, and has {given}")
+    for k in fitting:
         length = curve.lengths[mode].get(k)
         if length is not None and _agrees(name, value, length, k):
             summary = f"{name} {value} at K={k} is the curve's {length}"
