@@ -28,7 +28,11 @@ _TEXTS: dict[str, tuple[str, str | None]] = {
         "Make a Markdown table of three fruits and their colours. Give only the table.",
         None,
     ),
-    "chinese-prose": ("请用一句话说明为什么冬天的白天比夏天短。", None),
+    # Asked in English: a small model that is asked in Chinese rambles to its budget, and may loop there.
+    "chinese-prose": (
+        "Translate into Chinese, in one short sentence: Winter days are shorter than summer days.",
+        None,
+    ),
     "chinese-translate": ("请把这句话翻译成英文：明天早上我们坐火车去海边。", None),
 }
 BUILT_IN = tuple(
