@@ -41,6 +41,12 @@ class Request(Struct, frozen=True, omit_defaults=True):
     opens_reasoning: bool = False  # the rendered prompt ends inside a reasoning block
     cancel_after_events: int | None = None  # hang up once this many stream events have come
 
+    @property
+    def token_limit(self) -> int | None:
+        """Under either of its names. Servers differ on which wins, so the larger."""
+        limits = ((self.body or {}).get(name) for name in ("max_tokens", "max_completion_tokens"))
+        return max((limit for limit in limits if type(limit) is int and limit > 0), default=None)
+
 
 class Exchange(Struct, frozen=True, kw_only=True):
     """One request and all that came back, unparsed."""

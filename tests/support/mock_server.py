@@ -236,16 +236,16 @@ def _error(status, message):
 
 
 @contextlib.contextmanager
-def serve_app(app):
+def serve_app(app, tls=None):
     """Runs any aiohttp application on a free loopback port, in a thread. Yields its URL."""
     loop = asyncio.new_event_loop()
     runner = web.AppRunner(app, shutdown_timeout=0.1, handler_cancellation=True, access_log=None)
     loop.run_until_complete(runner.setup())
-    loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start())
+    loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0, backlog=1024, ssl_context=tls).start())
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
     try:
-        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+        yield f"{'https' if tls else 'http'}://127.0.0.1:{runner.addresses[0][1]}"
     finally:
         asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
         loop.call_soon_threadsafe(loop.stop)

@@ -6,6 +6,8 @@ import aiohttp
 
 from assay.client.transfer import CONNECT_TIMEOUT_S, Transfer, Unreachable
 
+_TRUST_IT = "Use the host name that it was issued for, and set SSL_CERT_FILE to a private issuer's PEM file."
+
 
 class SessionRoute:
     def __init__(self, url: str, headers: dict[str, str], proxy: str | None) -> None:
@@ -35,6 +37,9 @@ class SessionRoute:
                     if transfer.error:
                         response.close()
                         return
+        except aiohttp.ClientConnectorCertificateError as error:
+            why = getattr(error.certificate_error, "verify_message", error.certificate_error)
+            raise Unreachable(f"its certificate is not trusted ({why})", _TRUST_IT) from error
         except aiohttp.ClientConnectorError as error:
             raise Unreachable(error.os_error) from error
         except aiohttp.ConnectionTimeoutError as error:

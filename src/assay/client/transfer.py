@@ -12,7 +12,8 @@ CANCELLED = "cancelled by Assay"
 class Unreachable(Exception):
     """No connection was made, so the server never saw the request."""
 
-    def __init__(self, cause: OSError | str) -> None:
+    def __init__(self, cause: OSError | str, fix: str = "Check the URL and that the server is up.") -> None:
+        self.fix = fix
         known = {ConnectionRefusedError: "connection refused", TimeoutError: "no answer"}
         super().__init__(next((text for kind, text in known.items() if isinstance(cause, kind)), str(cause)))
 

@@ -5,7 +5,6 @@ import base64
 import hashlib
 import re
 import time
-from typing import Any
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -60,15 +59,9 @@ def _route(url: str, headers: dict[str, str], proxy: str | None) -> Route:
     return SessionRoute(url, headers, proxy)
 
 
-def _budget(request: Request) -> int:
-    fields: dict[str, Any] = request.body or {}
-    budget = next((n for name in ("max_tokens", "max_completion_tokens") if (n := fields.get(name))), 0)
-    return budget if isinstance(budget, int) and budget > 0 else 0
-
-
 def _max_events(request: Request) -> int:
     choices = n if isinstance(n := (request.body or {}).get("n"), int) and n > 1 else 1
-    return 4 * budget * choices + 1000 if (budget := _budget(request)) else MAX_REPLY_BYTES
+    return 4 * limit * choices + 1000 if (limit := request.token_limit) else MAX_REPLY_BYTES
 
 
 class Transport:
@@ -102,9 +95,7 @@ class Transport:
             await self._watch(request, body, transfer)
         except Unreachable as reason:
             via = f" through the proxy {public_url(self._proxy)}" if self._proxy else ""
-            raise ServerError(
-                f"Cannot connect to {self.url}{via}: {reason}. Check the URL and that the server is up."
-            ) from reason
+            raise ServerError(f"Cannot connect to {self.url}{via}: {reason}. {reason.fix}") from reason
         elapsed_s = time.perf_counter() - transfer.started
         raw = self._masker.mask(b"".join(transfer.pieces), is_error=transfer.status != 200)
         try:
@@ -131,7 +122,8 @@ class Transport:
     async def _watch(self, request: Request, body: bytes, transfer: Transfer) -> None:
         """Runs the transfer under both time limits, with a timer for each silence, not each chunk."""
         streamed = (request.body or {}).get("stream")
-        silence_s = self._settings.stall_timeout + (0 if streamed else _budget(request) * _SLOWEST_TOKEN_S)
+        unseen_tokens = 0 if streamed else request.token_limit or 0
+        silence_s = self._settings.stall_timeout + unseen_tokens * _SLOWEST_TOKEN_S
         prefill_s = self._settings.stall_timeout * (len(body) // _PREFILL_BYTES)
         sent = None if request.body is None else body
         task = asyncio.ensure_future(self._route.fetch(request.path, sent, transfer))

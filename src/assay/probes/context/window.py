@@ -54,12 +54,7 @@ def observe(arm: ArmView) -> Iterator[Observation]:
             reply.http_status in (400, 413, 422)
             and window
             and expected
-            and _budget(reply) + expected < window
+            and (reply.request.token_limit or 0) + expected < window
         ):
             problem = f"about {expected:,} tokens were refused, in a window of {window:,}: {reply.failure}"
             yield Observation(reply.key, cited, problem)
-
-
-def _budget(reply: Reply) -> int:
-    body = reply.request.body or {}
-    return int(body.get("max_tokens") or body.get("max_completion_tokens") or 0)

@@ -23,8 +23,7 @@ def _finished(reply: Reply) -> str | None:
 
 
 def _out_of_budget(reply: Reply, what: str, advice: str) -> str:
-    body = reply.request.body or {}
-    budget = body.get("max_tokens", body.get("max_completion_tokens"))
+    budget = reply.request.token_limit
     if reply.request.own_budget:
         return Undecided(f"{what}: Assay's own budget of {budget} tokens ran out; {advice}")
     return f"{what}: the budget of {budget} tokens ran out; {advice}"

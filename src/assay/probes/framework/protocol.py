@@ -82,9 +82,8 @@ def _against_ids(reply: Reply, body: Body, completion: int) -> str | None:
 
 
 def _within_limit(reply: Reply, body: Body) -> str | None:
-    limit = max(count(body, "max_tokens") or 0, count(body, "max_completion_tokens") or 0)
-    tokens = reply.usage.completion_tokens
-    if limit <= 0 or tokens is None:
+    limit, tokens = reply.request.token_limit, reply.usage.completion_tokens
+    if limit is None or tokens is None:
         return NOT_APPLICABLE
     return f"{tokens} tokens for a limit of {limit}" if tokens > limit * reply.choices else None
 
@@ -96,7 +95,7 @@ def _finish_fits(reply: Reply, body: Body) -> str | None:
     if not reply.tool_calls:
         return "the finish reason is 'tool_calls', and there is no call" if reason == "tool_calls" else None
     complete = reply.tool_calls[-1].arguments.rstrip().endswith("}")
-    limit = body.get("max_completion_tokens") or body.get("max_tokens")
+    limit = reply.request.token_limit
     if reason == "tool_calls" and not complete and limit and reply.usage.completion_tokens == limit:
         return "max_tokens cut a call short, and the finish reason is 'tool_calls', so an agent would run it"
     # The reference API itself ends a forced call with "stop".

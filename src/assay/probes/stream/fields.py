@@ -56,8 +56,8 @@ async def send_fields(arm: Arm, words: texts.Build, plain: Reply) -> None:
 
 
 def _limit_breach(reply: Reply, uncut: str) -> str | None:
-    body, tokens = reply.request.body or {}, reply.usage.completion_tokens
-    limit = body.get("max_tokens") or body["max_completion_tokens"]
+    limit, tokens = reply.request.token_limit, reply.usage.completion_tokens
+    assert limit is not None
     text = (reply.reasoning_field + reply.content).strip()
     if (words := len(text.split())) > limit + 1 or (tokens or 0) > limit:
         return f"{words} words and {tokens} tokens for max_tokens {limit}"
