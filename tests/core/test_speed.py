@@ -75,6 +75,14 @@ def test_the_speed_up_gates(mock, tmp_path, ratio, min_speedup, status):
     assert finding.figures["low"] < ratio < finding.figures["high"] < ratio * 1.02
 
 
+def test_a_slow_candidate_s_command_asks_as_the_run_did(mock, tmp_path):
+    api.compare(mock().url, mock().url, out=tmp_path, model="mock-model", temperature=0.5, **SMALL)
+    on_clock(tmp_path, {"baseline": 0.01, "candidate": 0.02}, jitter=0.005)
+    command = api.judge(tmp_path).find("speed.speedup").reproduce
+    for flag in ("--probes speed", "--model mock-model", "--temperature 0.5", "--input-tokens 64"):
+        assert flag in command
+
+
 def test_a_loss_beyond_the_allowance_for_drift_never_passes():
     loss = geometric_mean([[0.82, 0.84, 0.86, 0.88, 0.90, 0.92]])
     assert 0.9 < loss.interval()[1] < 1

@@ -15,20 +15,26 @@ def with_rerun(finding: Finding, view: View[Any], helpers: tuple[str, ...] = ())
     """`helpers` are the other arms that the probe uses. A launched server is gone, so it gets no command."""
     if finding.status is not Status.FAIL or any(arm.record.command for arm in view.arms):
         return finding
+    required = finding.check if finding.check in view.settings.require else None
+    return replace(finding, reproduce=rerun_command(view, helpers, require=required))
+
+
+def rerun_command(view: View[Any], helpers: tuple[str, ...] = (), **overrides: Any) -> str:
+    """An override of None leaves its flag out."""
     settings, arms = view.settings, [arm.record.saved_from or arm.server.url for arm in view.arms]
     words = ["assay", "compare" if view.baseline else "check", *arms, "--probes", view.probe]
     shaping = (option.name for option in describe(Settings) if option.role is Role.SHAPES)
     names = ("model", "api_key_env", *helpers, *shaping)
     given = {name: value for name in names if (value := getattr(settings, name)) != getattr(Settings(), name)}
     given |= {name: settings.options.get(name) for name in view.options.__struct_fields__}
-    given["require"] = finding.check if finding.check in settings.require else None
+    given |= overrides
     words += [word for name, value in given.items() if value is not None for word in _typed(name, value)]
-    return replace(finding, reproduce=shlex.join(words))
+    return shlex.join(words)
 
 
 def _typed(name: str, value: Any) -> list[str]:
     if value is True:
         return [flag_name(name)]
-    if isinstance(value, tuple):
+    if isinstance(value, list | tuple):
         return [flag_name(name), ",".join(map(str, value))]
     return [flag_name(name), json.dumps(value) if isinstance(value, dict) else str(value)]

@@ -1,16 +1,15 @@
 """The candidate's speed over the baseline's, paired by round."""
 
 import math
-import shlex
 from collections import defaultdict
 from typing import Any
 
 from assay.probes.framework import View
+from assay.probes.framework.rerun import rerun_command
 from assay.probes.speed.figures import bounds, trusted, withheld
 from assay.probes.speed.measure import Measured, Rate
 from assay.probes.speed.options import Options
 from assay.records import Finding, Status
-from assay.settings import flag_name
 from assay.stats.intervals import Ratio, geometric_mean, t_quantile
 
 # "Clearly slower" is below these. Restarting a server moves its speed by more than rounds show.
@@ -86,19 +85,8 @@ def _spread(figures: dict[str, Any]) -> str:
 
 
 def _command(view: View[Options], concurrency: int) -> str:
-    words = [
-        "assay",
-        "compare",
-        *(arm.record.saved_from or arm.server.url for arm in view.arms),
-        "--probes",
-        "speed",
-    ]
-    for name in Options.__struct_fields__:
-        if value := view.settings.options.get(name):
-            words += [flag_name(name), ",".join(value) if isinstance(value, list | tuple) else str(value)]
-    return shlex.join(
-        words + (["--concurrency", str(concurrency)] if concurrency > 1 and not view.candidate.saved else [])
-    )
+    chosen = concurrency > 1 and not view.candidate.saved
+    return rerun_command(view, concurrency=concurrency if chosen else None)
 
 
 def _throughput_at_full_length(baseline: list[Measured], candidate: list[Measured]) -> Rate:
