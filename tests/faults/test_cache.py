@@ -107,3 +107,35 @@ def test_a_weak_model_with_noisy_kernels_is_not_blamed(serve, audit):
     result = audit(serve("scripted-weak", "ngram", parts={"model": Noisy}), "cache,sampling")
     assert not failed(result)
     assert result.find("cache.first_token").figures["largest_probability_gap"] > 0
+
+
+def test_state_spoilt_after_a_cancellation_is_not_blamed_on_the_model(serve, audit):
+    aborted = []
+
+    class Forgetful(Scheduler):
+        def submit(self, sequences):
+            aborted.extend(
+                one for one in sequences if "long story" in one.guide.vocabulary.decode(one.tokens)
+            )
+            super().submit(sequences)
+
+        def begin(self, sequence):
+            cache = super().begin(sequence)
+            for start in range(20, cache.length - 40, 10) if aborted else ():
+                overwrite(cache, start, start + 10, 10)
+            return cache
+
+    result = audit(serve(parts={"scheduler": Forgetful}), "cache")
+    assert failed(result) == {"cache.markers"}
+    assert "when cold" in result.find("cache.markers").summary
+
+
+def test_prompts_shorter_than_a_block_earn_no_pass(serve, audit):
+    class LargeBlocks(PrefixCache):
+        def find(self, tokens, salt):
+            entry, shared = super().find(tokens, salt)
+            return (entry, shared // 1024 * 1024) if shared >= 1024 else (None, 0)
+
+    result = audit(serve(parts={"prefix_cache": LargeBlocks}), "cache")
+    statuses = [status(result, f"cache.{name}") for name in ("reuse", "first_token", "markers")]
+    assert statuses == ["pass", "skipped", "skipped"]

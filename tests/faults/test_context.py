@@ -87,3 +87,12 @@ def test_a_window_smaller_than_stated_is_found(serve, audit):
     result = audit(serve(parts={"prompter": Cramped}, max_model_len=WINDOW), "context")
     assert failed(result) == {"context.window"}
     assert "refused" in result.find("context.window").summary
+
+
+def test_a_prompt_served_past_the_stated_window_fails(serve, audit):
+    class Boundless(Prompter):
+        def _room(self, prompt, limit):
+            return limit
+
+    result = audit(serve(parts={"prompter": Boundless}, max_model_len=2048), "context")
+    assert failed(result) == {"context.window"}

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from assay import judge
-from assay.engine.sampling import Sampler
+from assay.engine.faults.tokens import BareDraftRows
+from assay.engine.sampling import Sampler, Score
 from assay.engine.sequence import Sequence
 from tests.faults.outcomes import failed, status
 
@@ -142,3 +143,18 @@ def test_logprobs_that_do_not_line_up(serve, plain_openai, audit, edit, words):
     result = audit(plain_openai(serve(), chunk=chunk), "sampling")
     assert failed(result) == {"sampling.logprobs"}
     assert words in result.find("sampling.logprobs").summary
+
+
+@pytest.mark.parametrize("real_every", [2, 1000])
+def test_a_placeholder_that_lists_itself_is_no_logprob(serve, audit, real_every):
+    class Certain(Sequence):
+        def score(self, token, logits):
+            real = super().score(token, logits)
+            return Score(token, 0.0, 1, [token], [0.0]) if real and self.generated % real_every else real
+
+    assert "sampling.logprobs" in failed(audit(serve(parts={"sequence": Certain}), "sampling"))
+
+
+def test_penalties_skipped_for_ngram_drafts_are_seen_without_logit_bias(serve, audit):
+    result = audit(serve("scripted", "ngram", parts={"decoder": BareDraftRows}), "sampling")
+    assert status(result, "sampling.penalties") == "fail"

@@ -99,3 +99,18 @@ def test_errors_count_again_after_a_restart():
 def test_a_missing_log(tmp_path):
     with pytest.raises(InputError, match="Cannot read the server log"):
         scan_log(tmp_path / "absent.log")
+
+
+@pytest.mark.parametrize(
+    ("lines", "faults"),
+    [
+        (["0.02.080.678 E failed to parse grammar"], {"grammar_error"}),
+        (["E srv  update_slots: Compute error. i = 0, n_batch = 2048, ret = -3"], {"engine_error"}),
+        (
+            ["Traceback (most recent call last):", "ValueError: This model's maximum context length is 8"],
+            set(),
+        ),
+    ],
+)
+def test_a_dropped_grammar_and_a_failed_step_are_faults_and_a_long_prompt_is_not(lines, faults):
+    assert kinds(scan_lines(lines).faults) == faults

@@ -39,11 +39,11 @@ _PATTERNS: dict[Kind, str] = {
     r"|enginecore failed to start|(?:scheduler|manager|controller|router) hit an exception"
     r"|watchdog timeout|cuda out of memory|cuda error"
     r"|outofmemoryerror|illegal memory access|nccl error|segmentation fault|ggml_assert\(|ggml_abort"
-    r"|terminate called|failed to load model|fatal python error",
+    r"|terminate called|failed to load model|fatal python error|compute error\.",
     "http_500": r'http/\d(?:\.\d)?" 500\b|got exception: \{"error":\{"code":500|request: post \S+ \S+ 500\b',
     "grammar_error": r"failed to advance fsm|grammar rejected tokens|failed to compile grammar"
     r"|llmatcher error|grammar accept_token failed|grammar compilation raised an exception"
-    r"|unexpected empty grammar stack|falling back to grammar_backend='none'",
+    r"|unexpected empty grammar stack|failed to parse grammar|falling back to grammar_backend='none'",
     "template_error": r"jinja2\.exceptions\.|template(?:syntax)?error:|chat template parsing error"
     r"|an error occurred in `transformers` while applying chat template"
     r"|failed to (?:apply|parse) (?:chat )?template",
@@ -72,7 +72,7 @@ _CHAINED = re.compile(r"the above exception was the direct cause|during handling
 # A refused request, a client that left, a tool call cut short by max_tokens, or an orderly stop.
 _BLAMELESS = re.compile(
     r"VLLMValidationError|BadRequest|ClientDisconnect|ConnectionReset|CancelledError|KeyboardInterrupt"
-    r"|SystemExit|tool_parser\.py.*JSONDecodeError"
+    r"|SystemExit|maximum context length|tool_parser\.py.*JSONDecodeError"
 )
 # vLLM logs a dead engine on an orderly stop too. The log may go on with a restarted server.
 _STOPPING = "[shutdown] api server: shutdown triggered"

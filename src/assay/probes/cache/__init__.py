@@ -1,6 +1,6 @@
 """The prefix cache: reused state gives the answers that fresh state gives, and only to its owner."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -8,9 +8,10 @@ from assay.probes.cache import hits, markers, reuse
 from assay.probes.framework import Arm, Blame, Check, NoOptions, Probe, Session, View, tally
 from assay.probes.framework.rerun import with_rerun
 from assay.probes.framework.thinking import quiet_mode
-from assay.records import Finding, Kind, Status
+from assay.records import Finding, Kind, Reply, Status
 
 _NO_HITS = "no cache hit was seen in usage, counters or timing; turn on the prefix cache and its reporting"
+_TOO_SHORT = "long prompts hit the cache, but these did not; they may be shorter than one block"
 _CORRUPT = (
     "Reused KV state is wrong: a cache tier read before it has loaded, prefix caching combined with "
     "speculation, or memory reused after an abort. Retry with the prefix cache off."
@@ -25,8 +26,8 @@ FIRST_TOKEN = Check("cache.first_token", "a one-token reply matches its priming 
 MARKERS = Check(
     "cache.markers",
     "each caller gets its own marker back, across rounds, slots and cancellations",
-    "State leaks between requests: a reused slot, or a cache entry served to the wrong prompt. "
-    "Treat it as a privacy fault, and retry with the prefix cache off.",
+    "State leaks between requests: a reused slot, memory freed by an abort, or a cache entry served to the "
+    "wrong prompt. Treat it as a privacy fault, and retry with the prefix cache off.",
 )
 SALT = Check(
     "cache.salt",
@@ -65,9 +66,13 @@ def judge(view: View[NoOptions]) -> Iterator[Finding]:
 def _findings(view: View[NoOptions]) -> Iterator[Finding]:
     shown = hits.evidence(view.candidate)
 
-    def needing_hits(finding: Finding) -> Finding:
-        unproved = finding.status is Status.PASS and not shown
-        return replace(finding, status=Status.SKIPPED, summary=_NO_HITS) if unproved else finding
+    def needing_hits(finding: Finding, repeats: Iterable[Reply] = ()) -> Finding:
+        why = _NO_HITS if not shown else _TOO_SHORT if hits.none_hit(view.candidate, repeats) else None
+        return (
+            replace(finding, status=Status.SKIPPED, summary=why)
+            if why and finding.status is Status.PASS
+            else finding
+        )
 
     counted = tally(view, HITS, hits.phantom_hits)
     yield needing_hits(replace(counted, summary=shown or "") if counted.status is Status.PASS else counted)
@@ -76,8 +81,9 @@ def _findings(view: View[NoOptions]) -> Iterator[Finding]:
         gap = reuse.largest_gap(view.candidate, group)
         figures = {"largest_probability_gap": gap, "harmless_gap": reuse.HARMLESS_GAP}
         reason = {"not_measured": "the server gave no logprobs"} if gap is None else {}
-        yield needing_hits(replace(finding, figures=finding.figures | figures | reason))
-    yield needing_hits(tally(view, MARKERS, markers.observe))
+        warm = (reply for reply in view.candidate.replies(group) if "/warm" in reply.key)
+        yield needing_hits(replace(finding, figures=finding.figures | figures | reason), warm)
+    yield needing_hits(tally(view, MARKERS, markers.observe), markers.later_rounds(view.candidate))
     yield tally(view, SALT, hits.salt)
 
 

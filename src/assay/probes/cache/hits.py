@@ -1,6 +1,6 @@
 """Evidence that the cache was really used, and that `cache_salt` keeps callers apart."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from assay.client.dialects.base import dig
@@ -55,6 +55,12 @@ def evidence(arm: ArmView) -> str | None:
     if len(slow) > 1 and fast and 3 * max(fast) < min(slow) and min(slow) > 0.02:
         return f"repeats start within {max(fast) * 1e3:.0f} ms, and new ones after {min(slow) * 1e3:.0f}"
     return None
+
+
+def none_hit(arm: ArmView, repeats: Iterable[Reply]) -> bool:
+    """Known only where usage has been seen to count hits."""
+    hit = [_mostly_cached(reply) for reply in repeats if reply.ok]
+    return bool(hit) and not any(hit) and any(map(_mostly_cached, arm.replies(LONG)))
 
 
 def phantom_hits(arm: ArmView) -> Iterator[Observation]:

@@ -8,11 +8,13 @@ from assay.probes.framework import Arm, ArmView, Observation, Session
 from assay.probes.framework.documents import missed, notebook
 from assay.probes.framework.parting import said
 from assay.probes.framework.thinking import Mode
-from assay.records import Kind, Request
+from assay.records import Kind, Reply, Request
 
 CALLERS = "caller/"
+_COLD = f"{CALLERS}0/"
 _SENTENCES = 14  # more than one cache block on most servers
 _ANSWER_TOKENS = 24
+_SPOILT_SHARE, _SUSPECT_SHARE = 3 / 8, 2 / 8  # of the callers
 
 
 async def send(session: Session[Any], arm: Arm, mode: Mode) -> None:
@@ -44,6 +46,7 @@ async def send(session: Session[Any], arm: Arm, mode: Mode) -> None:
 def observe(arm: ArmView) -> Iterator[Observation]:
     replies = [reply for reply in arm.replies(CALLERS) if reply.ok]
     owners = {reply.tags["codes"][0]: reply for reply in reversed(replies)}
+    lost = _lost_when_warm(replies)
     for reply in replies:
         foreign = next(
             (code for code in owners if code in said(reply) and code not in reply.tags["codes"]), None
@@ -53,4 +56,25 @@ def observe(arm: ArmView) -> Iterator[Observation]:
             yield Observation(reply.key, (reply.id, owners[foreign].id), problem)
         else:
             unable = "beyond the model: it does not repeat its own marker" if missed(reply) else None
-            yield Observation(reply.key, (reply.id,), skipped=unable)
+            yield lost.get(reply.key) or Observation(reply.key, (reply.id,), skipped=unable)
+
+
+def later_rounds(arm: ArmView) -> list[Reply]:
+    return [reply for reply in arm.replies(CALLERS) if not reply.key.startswith(_COLD)]
+
+
+def _lost_when_warm(replies: list[Reply]) -> dict[str, Observation]:
+    """The first round is cold, and the control. Rounding flips few callers, and flips them both ways."""
+    cold = {reply.tags["codes"][0]: reply for reply in replies if reply.key.startswith(_COLD)}
+    pairs = [(cold[code], reply) for reply in replies if (code := reply.tags["codes"][0]) in cold]
+    lost = [(first, later) for first, later in pairs if missed(later) and not missed(first)]
+    if not lost or any(missed(first) and not missed(later) for first, later in pairs):
+        return {}
+    callers = len({first.key for first, _ in lost})
+    what = f"{callers} of {len(cold)} callers got their marker when cold, and not when they asked again"
+    if callers >= max(3, _SPOILT_SHARE * len(cold)):
+        return {later.key: Observation(later.key, (later.id, first.id), what) for first, later in lost}
+    if callers >= max(2, _SUSPECT_SHARE * len(cold)) and not any(map(missed, cold.values())):
+        first, later = lost[0]
+        return {later.key: Observation(later.key, (later.id, first.id), undecided=f"{what}; add --thorough")}
+    return {}

@@ -43,7 +43,10 @@ def observe(arm: ArmView) -> Iterator[Observation]:
     for reply in (*cases(arm), *arm.replies(EDGE)):
         expected, counted = reply.tags["tokens"], reply.usage.prompt_tokens
         cited = (reply.id,)
-        if reply.ok and expected and counted:
+        if reply.ok and reply.key == f"{EDGE}over" and window and counted and counted > window:
+            problem = f"a prompt of {counted:,} tokens was served, in a stated window of {window:,}"
+            yield Observation(reply.key, cited, problem)
+        elif reply.ok and expected and counted:
             problem = f"a prompt of about {expected:,} tokens was silently cut to {counted:,}"
             yield Observation(reply.key, cited, problem if counted < _KEPT_SHARE * expected else None)
         elif reply.key in (f"{EDGE}over", f"{EDGE}overruns"):

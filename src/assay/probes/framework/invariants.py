@@ -65,6 +65,11 @@ def _coherent(reply: Reply) -> str | None:
     # Small models loop at temperature 0, which says nothing of the server unless the reply was to finish.
     greedy_sample = body.get("temperature") == 0 and reply.request.kind is not Kind.NATURAL
     detect = degeneration.collapse if greedy_sample else degeneration.degeneration
+    if reply.tags.get("constrained"):
+        # A grammar allows endless white space or items, and a cornered model writes them. Thought is free.
+        if not reply.reasoning_field:
+            return NOT_APPLICABLE
+        return (found := detect(reply.reasoning_field)) and f"degenerate reasoning: {found}"
     if reply.reasoning and (found := detect(reply.reasoning)):
         return f"degenerate reasoning: {found}"
     found = detect(reply.answer, None if reply.reasoning else reply.token_ids)

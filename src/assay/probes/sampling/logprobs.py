@@ -75,6 +75,20 @@ def _entry_problem(entry: Logprob, wanted: int, greedy: bool) -> str | None:
     return None
 
 
+def _unrivalled(reply: Reply) -> str | None:
+    """A certain token that lists only itself is right only on a server that scores after its filters."""
+    body, entries = reply.request.body or {}, reply.logprobs or ()
+    alone = sum(entry.logprob == 0 and len(entry.top) == 1 for entry in entries)
+    if alone < 2 or body.get("top_logprobs", 0) < 2 or body.get("logit_bias"):
+        return None
+    if body.get("temperature") == 0:
+        unfiltered = any(sum(value > _MASKED for _, value in entry.top) > 1 for entry in entries)
+    else:  # No model is that sure of a hot story, whenever its scores are taken.
+        unfiltered = reply.key.startswith("hot/") and alone >= 0.9 * len(entries)
+    what = f"{alone} of {len(entries)} entries have a placeholder logprob of 0, and list no rival"
+    return what if unfiltered else None
+
+
 def _mislabelled(entries: tuple[Logprob, ...]) -> str | None:
     for place, entry in enumerate(entries, 1):
         same = [token for token, value in entry.top if value == entry.logprob]
@@ -137,7 +151,7 @@ def problem(reply: Reply) -> str | None:
     ]
     if found:
         return f"{found[0]}; {len(found)} of {len(entries)} entries are wrong"
-    return _surplus(reply) or (None if _stops(reply) else _misnamed(reply))
+    return _unrivalled(reply) or _surplus(reply) or (None if _stops(reply) else _misnamed(reply))
 
 
 def observe(arm: ArmView) -> Iterator[Observation]:

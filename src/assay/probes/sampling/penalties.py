@@ -12,9 +12,11 @@ from assay.probes.sampling.experiment import WEAK, Bench, Experiment, Reading, f
 from assay.records import Logprob, Reply
 
 _PENALTY = 2.0
+# Each strength ends the chant at another token, so that some end inside a draft.
+_FREQUENCY_PENALTIES = (_PENALTY, 1.6, 1.3, 1.8, 1.45, 1.2)
 _SLACK_NATS = 0.5
 _TOKENS = 40  # within the 64 tokens that llama.cpp looks back
-_HOPELESS_REPEATS = 30  # a penalty of 60 nats, which no model's preference outweighs
+_HOPELESS_NATS = 60  # no model's preference outweighs this
 _TEMPLATE_WORDS = "assistant model user think"
 PENALTIES = Check(
     "sampling.penalties",
@@ -31,8 +33,15 @@ def _prompt(name: str, attempt: int) -> str:
 
 async def _send(name: str, bench: Bench, attempt: int) -> None:
     prompt = _prompt(name, attempt)
+    strengths = _FREQUENCY_PENALTIES if name == "frequency_penalty" else (_PENALTY,)
     await bench.scored(f"{name}/{attempt}/without", prompt, _TOKENS)
-    await bench.scored(f"{name}/{attempt}/with", prompt, _TOKENS, **{name: _PENALTY})
+    await bench.scored(
+        f"{name}/{attempt}/with", prompt, _TOKENS, **{name: strengths[attempt % len(strengths)]}
+    )
+
+
+def _strength(name: str, penalised: Reply) -> float:
+    return float((penalised.request.body or {}).get(name, _PENALTY))
 
 
 def _trusted(plain: Reply, penalised: Reply) -> Iterator[tuple[str, Logprob | None]]:
@@ -50,7 +59,9 @@ def _unpenalised(name: str, attempt: int, plain: Reply, penalised: Reply) -> str
     seen = f"{_prompt(name, attempt)} {_TEMPLATE_WORDS} ".lower()
     counts: Counter[str] = Counter()
     for place, (token, entry) in enumerate(_trusted(plain, penalised)):
-        due = _PENALTY * (counts[token] if name == "frequency_penalty" else bool(counts[token]))
+        due = _strength(name, penalised) * (
+            counts[token] if name == "frequency_penalty" else bool(counts[token])
+        )
         if entry and entry.logprob is not None and due and token.isascii() and token:
             for rival, logprob in entry.top:
                 fresh = rival.strip().isalpha() and rival.strip().lower() not in seen
@@ -72,14 +83,12 @@ def _read(name: str, arm: ArmView, attempt: int) -> Reading | None:
         return Reading(replies, f"{name} is not applied: {problem}")
     if parting(plain, penalised):
         return Reading(replies)
-    if (
-        name == "frequency_penalty"
-        and (times := said(penalised).count(word_for(attempt))) >= _HOPELESS_REPEATS
-    ):
+    strength, times = _strength(name, penalised), said(penalised).count(word_for(attempt))
+    if name == "frequency_penalty" and times * strength >= _HOPELESS_NATS:
         return Reading(replies, f"{name} is not applied: one word came {times} times, as it does without")
     words = said(plain).split()
     if len(words) - len(set(words)) >= 4 and not any(entry.top for entry in (plain.logprobs or ())[1:]):
-        return Reading(replies, f"{name}={_PENALTY:g} changes nothing in a text that repeats words", WEAK)
+        return Reading(replies, f"{name}={strength:g} changes nothing in a text that repeats words", WEAK)
     return Reading(replies, unclear="no repeated token was close to a rival")
 
 
@@ -103,8 +112,8 @@ def _read_repetition(name: str, arm: ArmView, attempt: int) -> Reading | None:
 
 def experiments(known: tuple[str, ...]) -> list[Experiment]:
     standard = [
-        Experiment(name, PENALTIES, partial(_send, name), partial(_read, name))
-        for name in ("frequency_penalty", "presence_penalty")
+        Experiment(name, PENALTIES, partial(_send, name), partial(_read, name), attempts)
+        for name, attempts in (("frequency_penalty", 3), ("presence_penalty", 1))
     ]
     return standard + [
         Experiment(name, PENALTIES, partial(_send_repetition, name), partial(_read_repetition, name))

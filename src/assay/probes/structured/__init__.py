@@ -10,7 +10,7 @@ from assay.client.dialects.base import dig
 from assay.probes.framework import Arm, ArmView, Check, Observation, Probe, Session, View, tally
 from assay.probes.framework.schemas import begins_json, breach, response_format
 from assay.probes.framework.thinking import Mode, quiet_mode, reasoned, thinking_mode
-from assay.probes.structured import cases
+from assay.probes.structured import cases, unanswered
 from assay.records import Finding, Kind, Reply, Request, excerpt
 from assay.settings import Settings, flag
 
@@ -66,6 +66,7 @@ async def collect(session: Session[Options]) -> None:
         if thinking:
             await _send_crossed(session, arm, "thinking", thinking, 12 * times)
             await _move_boundary(session, arm, thinking, 8 * times)
+            await unanswered.send_controls(session, arm)
         for number, (schema, prompt) in enumerate(own):
             build = partial(
                 _ask, session, arm, prompt=prompt, form=response_format(schema), tokens=_OWN_TOKENS
@@ -92,7 +93,7 @@ def _ask(
     tokens: int = _ANSWER_TOKENS,
     **given: Any,
 ) -> Request:
-    tags = {"may_repeat": True}  # A grammar allows endless whitespace, and a cornered model writes it.
+    tags = {"constrained": True}
     return mode.chat(arm, prompt, tokens, response_format=form, seed=session.seed(key), tags=tags, **given)
 
 
@@ -162,7 +163,7 @@ def _sorted(arm: ArmView) -> dict[Check, list[Observation]]:
     """Reasoning is blamed only for a format that is obeyed without it."""
     found: dict[Check, list[Observation]] = {SCHEMA: [], JSON_OBJECT: [], AFTER_REASONING: []}
     broken: set[Check] = set()
-    for reply in (*arm.replies("plain/"), *arm.replies("thinking/")):
+    for reply in (*arm.replies("plain/"), *unanswered.first_tries(arm)):
         check, seen = JSON_OBJECT if _is_any_object(reply) else SCHEMA, _observe(reply)
         if reply.key.startswith("plain/"):
             broken |= {check} if seen.problem else set()
@@ -171,6 +172,7 @@ def _sorted(arm: ArmView) -> dict[Check, list[Observation]]:
             if seen.problem:
                 continue
         found[check].append(seen)
+    found[AFTER_REASONING] += unanswered.observe(arm)
     return found
 
 

@@ -86,9 +86,20 @@ def _types(arguments: dict[str, Any]) -> dict[str, Any]:
 
 def left_as_text(reply: Reply) -> bool:
     """A well-formed call sits in the answer. A malformed one is the model's doing."""
-    text = reply.answer
-    if as_dictated(reply):
-        return bool(MARKUP.search(text))
+    return bool(MARKUP.search(reply.answer)) if as_dictated(reply) else _holds_call(reply.answer, reply)
+
+
+def left_in_thought(reply: Reply) -> bool:
+    """The reply stopped with nothing but reasoning, which ends in a well-formed call."""
+    nothing_else = reply.finish_reason == "stop" and not reply.answer.strip() and not reply.tool_calls
+    return (
+        nothing_else
+        and reply.reasoning.rstrip().endswith((">", "}", "]"))
+        and _holds_call(reply.reasoning, reply)
+    )
+
+
+def _holds_call(text: str, reply: Reply) -> bool:
     if holds_dictated(text, reply.tags.get("calls", [])):
         return True
     offered = [tool["function"]["name"] for tool in (reply.request.body or {}).get("tools", ())]

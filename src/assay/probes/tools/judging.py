@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from assay.chat.reasoning import split_reasoning
 from assay.client.dialects.base import dig
 from assay.probes.framework import ArmView, Observation
 from assay.probes.framework.schemas import breach
@@ -41,10 +42,25 @@ def supported(arm: ArmView) -> bool:
     )
 
 
+def _call_in_thought(arm: ArmView, reply: Reply) -> Observation:
+    """Some models call without closing their reasoning. Only the raw tokens show whether this one did."""
+    what = "a well-formed call is filed as reasoning, and the reply has none"
+    raw = raw_text(arm, reply)
+    if not raw and any(raw_text(arm, one) for one in _replies(arm, "auto/") if calls.left_in_thought(one)):
+        return _seen(reply, skipped="it called inside its reasoning; other replies show whose doing that is")
+    if not raw:
+        return _seen(reply)._replace(undecided=f"{what}; without token ids, the model may be to blame")
+    if split_reasoning(raw, opened=True)[2]:
+        return _seen(reply, what)
+    return _seen(reply, skipped="beyond the model: it called without closing its reasoning")
+
+
 def parsed(arm: ArmView) -> Iterator[Observation]:
     for reply in _replies(arm, "auto/", "choice/", "forced/", "own/"):
         how = "streamed" if (reply.request.body or {}).get("stream") else "whole"
-        if why := _unusable(reply):
+        if reply.ok and calls.left_in_thought(reply):
+            yield _call_in_thought(arm, reply)
+        elif why := _unusable(reply):
             yield _seen(reply, skipped=why)
         elif calls.left_as_text(reply):
             yield _seen(

@@ -35,7 +35,8 @@ class _Sender:
     twins: Twins
 
     def ask(self, prompt: Any, tokens: int = _CALL_TOKENS, calls: Any = None, **given: Any) -> Request:
-        tags = {"may_repeat": True} | ({"calls": calls} if calls else {})
+        forced = given.get("tool_choice", "none") != "none"
+        tags = {"constrained": forced} | ({"calls": calls} if calls else {})
         return self.mode.chat(self.arm, prompt, tokens, **{"seed": 1, "tags": tags} | given)
 
     async def dictate(self, key: str, calls: list[cases.Call], **given: Any) -> Reply:
