@@ -106,6 +106,11 @@ def rows_of(results: list[dict], case: Case) -> list[dict]:
     ]
 
 
+def on_real_model(results: list[dict], case: Case) -> str:
+    real = ["caught" if row["caught"] else "missed" for row in rows_of(results, case.on_real_model())]
+    return case.beyond_small_models or (real[-1] if real else "not run")
+
+
 def matrix(results: list[dict]) -> tuple[str, bool]:
     lines = [
         "| Fault | Caught by | Model, drafter | Rate | Requests | Tokens in / out | On SmolLM2 |",
@@ -114,7 +119,7 @@ def matrix(results: list[dict]) -> tuple[str, bool]:
     counts = []
     for case in CASES:
         if not (rows := rows_of(results, case)):
-            lines.append(f"| `{case.fault}` | not run |" + " |" * 5)
+            lines.append(f"| `{case.fault}` | not run |{' |' * 4} {on_real_model(results, case)} |")
             continue
         counts.append((sum(bool(row["caught"]) for row in rows), len(rows)))
         checks = Counter(check for row in rows for check in row["caught"])
@@ -122,7 +127,6 @@ def matrix(results: list[dict]) -> tuple[str, bool]:
             f"{median(row[name] for row in rows):,.0f}"
             for name in ("requests", "prompt_tokens", "completion_tokens")
         ]
-        real = ["caught" if row["caught"] else "missed" for row in rows_of(results, case.on_real_model())]
         cells = (
             f"`{case.fault}`" + " (`--thorough --sibling`)" * case.with_sibling,
             ", ".join(f"`{check}`" for check, _ in checks.most_common()) or "nothing",
@@ -130,12 +134,13 @@ def matrix(results: list[dict]) -> tuple[str, bool]:
             "{}/{}".format(*counts[-1]),
             cost[0],
             f"{cost[1]} / {cost[2]}",
-            case.beyond_small_models or (real[-1] if real else "not run"),
+            on_real_model(results, case),
         )
         lines.append(f"| {' | '.join(cells)} |")
     caught, total = sum(count[0] for count in counts), sum(count[1] for count in counts)
-    worst = min(counts, key=lambda count: count[0] / count[1], default=(0, 1))
+    worst = min(counts, key=lambda count: count[0] / count[1], default=(0, 0))
     met = caught >= TARGET_SHARE * total and worst[0] >= TARGET_EACH * worst[1]
+    met &= all(on_real_model(results, case) != "missed" for case in CASES)
     summary = (
         f"Caught in all: {caught} of {total} ({caught / max(total, 1):.1%}; target 97%). "
         f"The worst fault: {worst[0]} of {worst[1]} (target 17 of 20)."
