@@ -124,6 +124,7 @@ def test_an_unknown_model(assay, mock, tmp_path):
     [
         (("--probes", "sped"), "Did you mean 'speed'"),
         (("--max-tokens", "0"), "--max-tokens"),
+        (("--extra-body", '{"max_tokens": -1}'), "Use --max-tokens"),
         (("--seeds", "1,x"), "--seeds"),
         (("--output-tokens", "many"), "--output-tokens"),
         (("--chat-template-kwargs", "{a: 1}"), "JSON object"),

@@ -67,12 +67,9 @@ def _findings(view: View[NoOptions]) -> Iterator[Finding]:
     shown = hits.evidence(view.candidate)
 
     def needing_hits(finding: Finding, repeats: Iterable[Reply] = ()) -> Finding:
-        why = _NO_HITS if not shown else _TOO_SHORT if hits.none_hit(view.candidate, repeats) else None
-        return (
-            replace(finding, status=Status.SKIPPED, summary=why)
-            if why and finding.status is Status.PASS
-            else finding
-        )
+        if finding.status is not Status.PASS or (shown and not hits.none_hit(view.candidate, repeats)):
+            return finding
+        return replace(finding, status=Status.SKIPPED, summary=_TOO_SHORT if shown else _NO_HITS)
 
     counted = tally(view, HITS, hits.phantom_hits)
     yield needing_hits(replace(counted, summary=shown or "") if counted.status is Status.PASS else counted)

@@ -65,6 +65,7 @@ def later_rounds(arm: ArmView) -> list[Reply]:
 
 def _lost_when_warm(replies: list[Reply]) -> dict[str, Observation]:
     """The first round is cold, and the control. Rounding flips few callers, and flips them both ways."""
+    replies = [reply for reply in replies if reply.reasoning_closed is not False]  # Greedy thought can loop.
     cold = {reply.tags["codes"][0]: reply for reply in replies if reply.key.startswith(_COLD)}
     pairs = [(cold[code], reply) for reply in replies if (code := reply.tags["codes"][0]) in cold]
     lost = [(first, later) for first, later in pairs if missed(later) and not missed(first)]

@@ -74,6 +74,8 @@ def build_settings(values: dict[str, Any], base: Settings | None = None) -> Sett
         settings = msgspec.convert(common, Settings, strict=False)
     except msgspec.ValidationError as error:
         raise invalid_setting(error) from error
+    if "extra_body" in given and "max_tokens" in settings.extra_body:
+        raise InputError("max_tokens in --extra-body would replace every probe's limit. Use --max-tokens.")
     return _normalised(settings)
 
 

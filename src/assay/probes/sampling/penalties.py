@@ -57,11 +57,9 @@ def _trusted(plain: Reply, penalised: Reply) -> Iterator[tuple[str, Logprob | No
 
 def _unpenalised(name: str, attempt: int, plain: Reply, penalised: Reply) -> str | None:
     seen = f"{_prompt(name, attempt)} {_TEMPLATE_WORDS} ".lower()
-    counts: Counter[str] = Counter()
+    counts, strength = Counter[str](), _strength(name, penalised)
     for place, (token, entry) in enumerate(_trusted(plain, penalised)):
-        due = _strength(name, penalised) * (
-            counts[token] if name == "frequency_penalty" else bool(counts[token])
-        )
+        due = strength * (counts[token] if name == "frequency_penalty" else bool(counts[token]))
         if entry and entry.logprob is not None and due and token.isascii() and token:
             for rival, logprob in entry.top:
                 fresh = rival.strip().isalpha() and rival.strip().lower() not in seen

@@ -35,7 +35,7 @@ class _Sender:
     twins: Twins
 
     def ask(self, prompt: Any, tokens: int = _CALL_TOKENS, calls: Any = None, **given: Any) -> Request:
-        forced = given.get("tool_choice", "none") != "none"
+        forced = given.get("tool_choice", "auto") not in ("auto", "none")
         tags = {"constrained": forced} | ({"calls": calls} if calls else {})
         return self.mode.chat(self.arm, prompt, tokens, **{"seed": 1, "tags": tags} | given)
 
