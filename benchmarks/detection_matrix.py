@@ -179,11 +179,12 @@ def main() -> int:
     parser.add_argument("--healthy", type=int, metavar="AUDITS")
     parser.add_argument("--real", action="store_true")
     parser.add_argument("--results", type=Path, default=Path("assay-runs/detection/results.jsonl"))
-    parser.add_argument("--minutes", type=float, default=28, help="Stop after this long; run again to go on.")
+    parser.add_argument("--minutes", type=float, help="Start no audit after this long (28; --real: 8).")
     parser.add_argument("--no-docs", action="store_true", help="Print the table, and leave the page alone.")
     options = parser.parse_args()
     options.results.parent.mkdir(parents=True, exist_ok=True)
-    deadline, left = time.monotonic() + 60 * options.minutes, 0
+    minutes = options.minutes or (8 if options.real else 28)  # One real audit can take 20.
+    deadline, left = time.monotonic() + 60 * minutes, 0
     for case, seed in wanted(options):
         if any(identity(case, seed).items() <= row.items() for row in read(options.results)):
             continue
