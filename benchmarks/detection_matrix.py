@@ -183,7 +183,8 @@ def main() -> int:
     parser.add_argument("--no-docs", action="store_true", help="Print the table, and leave the page alone.")
     options = parser.parse_args()
     options.results.parent.mkdir(parents=True, exist_ok=True)
-    minutes = options.minutes or (8 if options.real else 28)  # One real audit can take 20.
+    usual = 8 if options.real else 28  # One real audit can take 20 minutes.
+    minutes = usual if options.minutes is None else options.minutes
     deadline, left = time.monotonic() + 60 * minutes, 0
     for case, seed in wanted(options):
         if any(identity(case, seed).items() <= row.items() for row in read(options.results)):

@@ -78,7 +78,7 @@ def _findings(view: View[NoOptions]) -> Iterator[Finding]:
         gap = reuse.largest_gap(view.candidate, group)
         figures = {"largest_probability_gap": gap, "harmless_gap": reuse.HARMLESS_GAP}
         reason = {"not_measured": "the server gave no logprobs"} if gap is None else {}
-        warm = (reply for reply in view.candidate.replies(group) if "/warm" in reply.key)
+        warm = hits.warm_replies(view.candidate, group)
         yield needing_hits(replace(finding, figures=finding.figures | figures | reason), warm)
     yield needing_hits(tally(view, MARKERS, markers.observe), markers.later_rounds(view.candidate))
     yield tally(view, SALT, hits.salt)

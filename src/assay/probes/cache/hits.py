@@ -38,11 +38,17 @@ def _counted_hits(arm: ArmView, start: str, end: str) -> float | None:
     return None
 
 
+def _cold_replies(arm: ArmView) -> list[Reply]:
+    return [reply for reply in arm.replies(LONG) if reply.ok and reply.key.endswith("/cold")]
+
+
+def warm_replies(arm: ArmView, group: str) -> list[Reply]:
+    return [reply for reply in arm.replies(group) if reply.ok and "/warm" in reply.key]
+
+
 def evidence(arm: ArmView) -> str | None:
     """What shows that the long prompts hit the cache: usage, else counters, else time to first token."""
-    replies = [reply for reply in arm.replies(LONG) if reply.ok]
-    cold = [reply for reply in replies if reply.key.endswith("/cold")]
-    warm = [reply for reply in replies if "/warm" in reply.key]
+    cold, warm = _cold_replies(arm), warm_replies(arm, LONG)
     if hits := sum(map(_mostly_cached, warm)):
         return f"{hits} of {len(warm)} repeated prompts hit the cache, by their usage"
     if not cold or not warm or any(cached_tokens(reply) for reply in warm):
@@ -65,7 +71,7 @@ def none_hit(arm: ArmView, repeats: Iterable[Reply]) -> bool:
 
 def phantom_hits(arm: ArmView) -> Iterator[Observation]:
     """One is let pass: a request that was cut short by an interruption is sent again on resuming."""
-    cold = [reply for reply in arm.replies(LONG) if reply.key.endswith("/cold") and reply.ok]
+    cold = _cold_replies(arm)
     phantoms = [reply for reply in cold if _mostly_cached(reply) and (cached_tokens(reply) or 0) > 600]
     for reply in cold:
         problem = f"{cached_tokens(reply)} tokens of a prompt never sent before came from the cache"

@@ -139,8 +139,8 @@ def _observe(reply: Reply) -> Observation:
     any_object = schema is None
     schema = {"type": "object"} if schema is None else schema
     text = reply.answer
-    if reply.reasoning_closed is False and not reply.reasoning_field and reply.content.lstrip()[:1] == "{":
-        text = reply.content  # With no reasoning parser, the grammar holds from the first token.
+    if reply.reasoning_closed is False and unanswered.bare_json(reply):
+        text = reply.content
     if not text.strip() and reasoned(reply):
         if reply.key.startswith("own/") or any_object or breach(reply.reasoning, schema):
             return seen(skipped=f"it ended inside reasoning, with finish reason {reply.finish_reason!r}")

@@ -22,11 +22,14 @@ def first_tries(arm: ArmView) -> list[Reply]:
     return [reply for reply in arm.replies("thinking/") if "~" not in reply.key]
 
 
+def bare_json(reply: Reply) -> bool:
+    """With no reasoning parser the grammar holds from the first token, and its JSON looks like a thought."""
+    return not reply.reasoning_field and reply.content.lstrip().startswith("{")
+
+
 def _unanswered(reply: Reply) -> str | None:
     empty = reply.ok and reply.finish_reason == "stop" and reasoned(reply) and not reply.answer.strip()
-    # With no reasoning parser, the JSON itself looks like a thought that never closed.
-    bare_json = not reply.reasoning_field and reply.content.lstrip().startswith("{")
-    return "it reasoned, and stopped with no answer" if empty and not bare_json else None
+    return "it reasoned, and stopped with no answer" if empty and not bare_json(reply) else None
 
 
 async def send_controls(session: Session[Any], arm: Arm) -> None:

@@ -89,14 +89,15 @@ def left_as_text(reply: Reply) -> bool:
     return bool(MARKUP.search(reply.answer)) if as_dictated(reply) else _holds_call(reply.answer, reply)
 
 
+def only_thought(reply: Reply) -> bool:
+    return bool(reply.reasoning.strip()) and not reply.answer.strip() and not reply.tool_calls
+
+
 def left_in_thought(reply: Reply) -> bool:
     """The reply stopped with nothing but reasoning, which ends in a well-formed call."""
-    nothing_else = reply.finish_reason == "stop" and not reply.answer.strip() and not reply.tool_calls
-    return (
-        nothing_else
-        and reply.reasoning.rstrip().endswith((">", "}", "]"))
-        and _holds_call(reply.reasoning, reply)
-    )
+    if reply.finish_reason != "stop" or not only_thought(reply):
+        return False
+    return reply.reasoning.rstrip().endswith((">", "}", "]")) and _holds_call(reply.reasoning, reply)
 
 
 def _holds_call(text: str, reply: Reply) -> bool:

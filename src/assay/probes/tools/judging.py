@@ -32,8 +32,7 @@ def _unusable(reply: Reply) -> str | None:
         return f"refused: {reply.failure}" if reply.refused else reply.failure
     if reply.finish_reason == "length":
         return _CUT
-    ended_in_thought = reply.reasoning.strip() and not reply.answer.strip() and not reply.tool_calls
-    return "the model stopped inside its reasoning" if ended_in_thought else None
+    return "the model stopped inside its reasoning" if calls.only_thought(reply) else None
 
 
 def supported(arm: ArmView) -> bool:
