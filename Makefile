@@ -30,5 +30,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.test: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install -q --no-compile --disable-pip-version-check -c constraints.txt -e '.[engine,math,data,ray,sign,dev]'
+	$(BIN)/pip install -q --no-compile --disable-pip-version-check -c constraints.txt -e '.[engine,canary,math,data,ray,sign,dev]'
 	touch $@ .venv/.demo
