@@ -1,23 +1,24 @@
 """Reads text files as people really save them: any BOM, any line end, blank lines, gzip."""
 
-import codecs
 import gzip
 import hashlib
 import json
+import re
 import zlib
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from assay.errors import InputError
 
 MAX_BYTES = 64 * 2**20
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+MAX_RECORDS = 1_000_000  # More short rows than this would fill a gigabyte.
+_LINE = re.compile(r".*\n|.+")
+
+
+class InvalidJson(InputError):
+    """The text is not JSON, so it may yet be something else."""
 
 
 def read_bytes(path: str | Path, what: str, max_bytes: int = MAX_BYTES) -> bytes:
@@ -44,15 +45,19 @@ def file_sha256(path: Path) -> str:
 def read_text(path: str | Path, what: str, max_bytes: int = MAX_BYTES) -> str:
     """The file's text, without a BOM and with LF line ends."""
     data = read_bytes(path, what, max_bytes)
-    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig")
     try:
-        text = data.decode(encoding)
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"Line {line} of the {what} {path} is not UTF-8. Save the file as UTF-8.") from error
     if "\0" in text:
         raise InputError(f"The {what} {path} holds NUL bytes, so it is not text. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """Each line with its end, one at a time: a list of millions would dwarf the text."""
+    return (line[0] for line in _LINE.finditer(text))
 
 
 def json_values(text: str, source: str) -> Iterator[tuple[int, Any]]:
@@ -69,7 +74,7 @@ def json_values(text: str, source: str) -> Iterator[tuple[int, Any]]:
             value, end = decoder.raw_decode(text, position)
         except (ValueError, RecursionError) as error:
             where, reason = getattr(error, "lineno", line), getattr(error, "msg", error)
-            raise InputError(
+            raise InvalidJson(
                 f"Line {where} of {source} is not valid JSON: {reason}. Fix that line."
             ) from error
         yield line, value
@@ -79,7 +84,10 @@ def json_values(text: str, source: str) -> Iterator[tuple[int, Any]]:
 
 def read_records(path: str | Path, what: str, max_bytes: int = MAX_BYTES) -> list[tuple[int, Any]]:
     """The rows of a JSONL file or the items of a JSON list, each with its line or item number."""
-    values = list(json_values(read_text(path, what, max_bytes), f"the {what} {path}"))
+    text = read_text(path, what, max_bytes)
+    values = list(islice(json_values(text, f"the {what} {path}"), MAX_RECORDS + 1))
+    if len(values) > MAX_RECORDS:
+        raise InputError(f"The {what} {path} has over {MAX_RECORDS:,} rows. Use a part of it.")
     if len(values) == 1 and isinstance(values[0][1], list):
         return list(enumerate(values[0][1], 1))
     return values

@@ -39,7 +39,7 @@ def test_plain_text_may_open_like_json(tmp_path, text):
         ('{"prompt": "a"}\n{"prompt": ', "Line 2"),
         ('{"prompt": "a"}\n{"question": "b"}', "Line 2"),
         ('[{"id": 1, "prompt": "a"}, {"id": 1, "prompt": "b"}]', "repeats the id"),
-        ('{"messages": [{"role": "robot", "content": "a"}]}', "bad message"),
+        ('{"messages": [{"content": "a"}]}', "bad message"),
         ('["\\ud83d"]', "surrogate"),
         ('{"id": "\\ud83d", "prompt": "a"}', "surrogate"),
         ('{"messages": [{"role": "user", "content": [{"text": "\\ud83d"}]}]}', "surrogate"),

@@ -16,8 +16,8 @@ from assay.evidence.manifest import Manifest, Prompt
 from assay.evidence.run import Run
 from assay.probes.completion.prompts import BUILT_IN
 from assay.probes.completion.selection import unfinished_prompts
-from assay.probes.framework.prompts import read_prompts
 from assay.probes.framework.registry import all_options, build_settings, chosen_probes, value_of
+from assay.promptfiles.read import read_prompts
 from assay.records import CANDIDATE
 from assay.settings import Role, Settings, flag_name
 from assay.userfiles import MAX_BYTES, file_sha256, read_bytes
@@ -165,12 +165,16 @@ def new_manifest(settings: Settings, probes: tuple[str, ...], prompts: list[Prom
     )
 
 
+def _as_sent(prompts: list[Prompt]) -> list[tuple[str, str, str | None]]:
+    return [(prompt.id, prompt.digest, prompt.language) for prompt in prompts]
+
+
 def refuse_other_settings(folder: Path, stored: Manifest, wanted: Manifest) -> None:
     roles = [Role.SHAPES, Role.JUDGES]
     differences = _differences(*(_comparable(m.settings, m.inputs, roles) for m in (stored, wanted)))
     if stored.probes != wanted.probes:
         differences["probes"] = f"--probes is {','.join(stored.probes)} against {','.join(wanted.probes)}"
-    if stored.prompts != wanted.prompts:
+    if _as_sent(stored.prompts) != _as_sent(wanted.prompts):
         differences["prompts"] = "the prompts differ"
     if stored.varied != wanted.varied:
         differences["vary"] = "--vary differs"

@@ -14,11 +14,14 @@ class Prompt(Struct, frozen=True, omit_defaults=True):
     id: str
     messages: list[dict[str, Any]]
     language: str | None = None  # of the code that the reply should hold
+    fields: dict[str, Any] = {}  # the rest of its request: tools, temperature and so on
+    unsent: tuple[str, ...] = ()  # names what else its entry held, so that the run can say so
 
     @property
     def digest(self) -> str:
         """Pairs prompts by content, whatever their place in a file."""
-        return hashlib.sha256(msgspec.json.encode(self.messages, order="sorted")).hexdigest()[:16]
+        content = [self.messages, self.fields] if self.fields else self.messages
+        return hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()[:16]
 
 
 class ArmRecord(Struct, kw_only=True):

@@ -1,0 +1,1 @@
+"""Reads the files that `--prompts` names. docs/prompts.md lists the formats."""
