@@ -1,6 +1,7 @@
 """The vocabulary: requests, exchanges, replies, findings and the verdict."""
 
 import re
+from decimal import Decimal
 from enum import StrEnum
 from typing import Any
 
@@ -21,6 +22,13 @@ def printable(text: str) -> str:
 def excerpt(text: str, limit: int = 80) -> str:
     """A short one-line quotation for a summary."""
     return repr(text if len(text) <= limit else text[: limit - 1] + "…")
+
+
+def share_text(share: float) -> str:
+    """A percentage that never rounds a positive share down to 0%."""
+    if 0 < share < 0.01:
+        return f"{Decimal(f'{100 * share:.1g}'):f}%"
+    return f"{share:.0%}"
 
 
 class Kind(StrEnum):
@@ -69,6 +77,7 @@ class Exchange(Struct, frozen=True, kw_only=True):
     prompt_sha256: str | None = None
     prompt_ids_sha256: str | None = None
     token_ids_sha256: str | None = None
+    throttled_s: float = 0.0  # waited after 429s before this attempt; no part of `elapsed_s`
 
 
 class Usage(Struct, frozen=True):
@@ -113,6 +122,7 @@ class Reply(Struct, frozen=True, kw_only=True):
     http_status: int | None
     started_at: float
     elapsed_s: float
+    throttled_s: float = 0.0  # waited after 429s before it was served; no part of any other time
     failure: str | None = None  # why this is not a complete reply
     refused_in_stream: bool = False  # after HTTP 200, its only event refuses a field
     defects: tuple[str, ...] = ()  # lesser breaches of the wire format
@@ -164,6 +174,7 @@ class Server(Struct, frozen=True, kw_only=True):
     version: str | None = None
     context_tokens: int | None = None
     kv_capacity_tokens: int | None = None
+    slots: int | None = None  # requests that it serves at once; the rest wait
     speculation: Speculation = Speculation()
     says: dict[str, Any] = {}  # its own words, by route
     refuses: tuple[str, ...] = ()  # request extensions that it answers with a 4xx

@@ -5,12 +5,13 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from assay.probes.framework.causes import guess, speculates
 from assay.probes.framework.view import ArmView, View
-from assay.records import Finding, Status
+from assay.records import Finding, Status, share_text
 
 MAX_EXCHANGES = 20
 _SUSPICIOUS_P = 0.07  # Four losses and no gain.
@@ -27,10 +28,11 @@ class Blame(Enum):
 class Check:
     id: str  # <probe>.<name>
     expected: str  # what must hold, as a clause: "a stop string ends the reply"
-    cause: str  # the likely cause of a breach, and what to do
+    cause: str  # what usually causes a breach, and what to do; shown as a guess
     blame: Blame = Blame.PROTOCOL
     share: float = 0.25  # of the probe's alpha, spent only when rates are compared
     tolerable: bool = False  # --tolerate applies
+    speculation_cause: str = ""  # added to the guess only for a server that is known to speculate
 
 
 class Observation(NamedTuple):
@@ -41,6 +43,8 @@ class Observation(NamedTuple):
     problem: str | None = None
     skipped: str | None = None  # why the case shows nothing: beyond the model, refused, not supported
     undecided: str | None = None  # why it makes the finding inconclusive
+    symptom: str = ""  # the way it failed, as a stable token: only the same one is pre-existing
+    cause: str | None = None  # a cause that the evidence establishes, which replaces the check's guess
 
 
 @dataclass(slots=True)
@@ -58,6 +62,11 @@ class _Count:
     @property
     def failures(self) -> str:
         return f"{len(self.wrong)} of {self.judged} failed: {next(iter(self.wrong.values())).problem}"
+
+    def only(self, symptom: str) -> "_Count":
+        """The count in which no other way of failing is a failure."""
+        wrong = {key: seen for key, seen in self.wrong.items() if seen.symptom == symptom}
+        return _Count(self.right | (self.wrong.keys() - wrong.keys()), wrong)
 
 
 def _count(observations: Iterable[Observation]) -> _Count:
@@ -86,14 +95,24 @@ def smallest_rate_seen(cases: int) -> float:
     return float(1 - 0.05 ** (1 / cases))
 
 
-def tally(view: View[Any], check: Check, observe: Callable[[ArmView], Iterable[Observation]]) -> Finding:
-    """The candidate's finding. `observe` is called once for each arm."""
+def tally(
+    view: View[Any],
+    check: Check,
+    observe: Callable[[ArmView], Iterable[Observation]],
+    claim: str | None = None,
+) -> Finding:
+    """The candidate's finding. `observe` is called once for each arm.
+
+    `claim` words a pass, where this run exercised less than `check.expected` says.
+    """
     own = _count(observe(view.candidate))
     base = _count(observe(view.baseline)) if view.baseline else None
     figures: dict[str, Any] = {"cases": own.judged, "failed": len(own.wrong), "skipped": len(own.skipped)}
     if base:
         figures |= {"baseline_cases": base.judged, "baseline_failed": len(base.wrong)}
-    status, summary = _decide(view, check, own, base, figures)
+    status, summary = _decide(view, replace(check, expected=claim or check.expected), own, base, figures)
+    if base and figures.get("pre_existing"):
+        status, summary, own = _new_symptom(view, check, own, base, figures) or (status, summary, own)
     if own.undecided and status is not Status.FAIL:
         status = Status.INCONCLUSIVE
         cases = own.judged + len(own.undecided)
@@ -114,8 +133,36 @@ def tally(view: View[Any], check: Check, observe: Callable[[ArmView], Iterable[O
         figures,
         tuple(dict.fromkeys(exchanges))[:MAX_EXCHANGES],
         check.expected,
-        check.cause if own.wrong else None,
+        _cause(view.candidate, check, own) if own.wrong else None,
     )
+
+
+def _cause(arm: ArmView, check: Check, own: _Count) -> str:
+    """The cause of the failure that the summary quotes."""
+    established = next(iter(own.wrong.values())).cause
+    if established:
+        return established
+    if check.speculation_cause and speculates(arm):
+        return guess(f"{check.cause} {check.speculation_cause}")
+    return guess(check.cause)
+
+
+def _new_symptom(
+    view: View[Any], check: Check, own: _Count, base: _Count, figures: dict[str, Any]
+) -> tuple[Status, str, _Count] | None:
+    """Both arms fail, but one way of failing may still be the candidate's own."""
+    symptoms = sorted({seen.symptom for seen in own.wrong.values()})
+    one_of_several = replace(check, share=check.share / len(symptoms), tolerable=False)
+    outcomes = []
+    for symptom in symptoms:
+        alone, own_figures = own.only(symptom), dict[str, Any]()
+        status, summary = _decide(view, one_of_several, alone, base.only(symptom), own_figures)
+        if status is not Status.INFO:
+            outcomes.append((status, f"{summary}; the baseline's failures are of another kind", alone))
+    if not outcomes:
+        return None
+    del figures["pre_existing"]
+    return min(outcomes, key=lambda outcome: outcome[0] is not Status.FAIL)
 
 
 def _decide(
@@ -126,10 +173,8 @@ def _decide(
     if not own.wrong:
         rate = figures["smallest_rate_seen"] = smallest_rate_seen(own.judged)
         left = f"; {len(own.skipped)} skipped: {own.skipped[0].skipped}" if own.skipped else ""
-        return (
-            Status.PASS,
-            f"{check.expected}: {own.judged} of {own.judged} (would show a {rate:.0%} fault{left})",
-        )
+        sample = f"{own.judged} of {own.judged} (would show a {share_text(rate)} fault{left})"
+        return Status.PASS, f"{check.expected}: {sample}"
     if check.tolerable and len(own.wrong) <= view.settings.tolerate * own.judged:
         return Status.PASS, f"{own.failures}; within the tolerated {view.settings.tolerate:.0%}"
     if base is None or not base.judged:
