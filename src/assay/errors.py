@@ -1,6 +1,7 @@
 """Errors that mean "could not run". Each names its cause and the fix; only the CLI turns one into exit 2."""
 
 import difflib
+import errno
 import importlib
 from collections.abc import Iterable
 from types import ModuleType
@@ -35,6 +36,19 @@ class UnknownName(InputError):
 
 class MissingExtra(AssayError):
     """An optional dependency is not installed."""
+
+
+def explained(error: BaseException) -> str:
+    """The error's message, with the cause and the fix where the system gives only a number."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        what = error.filename or "a file"
+        return (
+            f"Cannot write {what}: the disk is full ({error.strerror}). "
+            "Free some space and repeat the command; an audit carries on with --resume and the same --out."
+        )
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+        return "Assay itself ran out of open files. Lower --concurrency, or raise the limit (ulimit -n)."
+    return str(error)
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

@@ -110,6 +110,15 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             Role.CONNECTS,
         ),
     ] = None
+    baseline_api_key_env: Annotated[
+        str | None, flag("Variable that holds the baseline's own key.", "NAME", Role.CONNECTS)
+    ] = None
+    reference_api_key_env: Annotated[
+        str | None, flag("Variable that holds the key of the --reference URL.", "NAME", Role.CONNECTS)
+    ] = None
+    sibling_api_key_env: Annotated[
+        str | None, flag("Variable that holds the key of the --sibling URL.", "NAME", Role.CONNECTS)
+    ] = None
     header: Annotated[
         tuple[str, ...],
         flag(
@@ -139,6 +148,16 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def parallel(self) -> int:
         """Requests in flight for probes that do not time them."""
         return max(self.concurrency, default=4)
+
+    @property
+    def own_key_variables(self) -> dict[str, str]:
+        """By arm, for the arms that were given a key of their own."""
+        given = {
+            "baseline": self.baseline_api_key_env,
+            "reference": self.reference_api_key_env,
+            "sibling": self.sibling_api_key_env,
+        }
+        return {arm: variable for arm, variable in given.items() if variable}
 
     @property
     def waivers(self) -> dict[str, str]:

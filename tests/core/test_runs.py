@@ -253,9 +253,9 @@ def test_a_replay_has_the_run_s_time_outs_unless_given_its_own(assay, mock, monk
     check(mock(), "run", timeout=77, stall_timeout=55)
     limits = []
 
-    def transport(url, settings):
+    def transport(url, settings, **how):
         limits.append((settings.timeout, settings.stall_timeout))
-        return Transport(url, settings)
+        return Transport(url, settings, **how)
 
     monkeypatch.setattr("assay.audit.replay.Transport", transport)
     for flags in ((), ("--stall-timeout", 120)):

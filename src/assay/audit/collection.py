@@ -8,6 +8,7 @@ import msgspec
 
 from assay.audit.target import Target, pinned_by_launch
 from assay.client.discovery import discover
+from assay.client.masking import KnownKeys, public_command
 from assay.client.secrets import public_settings
 from assay.client.transport import Transport
 from assay.errors import RunError
@@ -29,7 +30,10 @@ async def identify(target: Target, settings: Settings, transport: Transport) -> 
         speculation = msgspec.structs.replace(server.speculation, enabled=True, pinned=pinned)
         server = msgspec.structs.replace(server, speculation=speculation)
     return ArmRecord(
-        server=server, settings=public_settings(settings), label=target.label, command=target.command
+        server=server,
+        settings=public_settings(settings),
+        label=target.label,
+        command=public_command(target.command),
     )
 
 
@@ -121,12 +125,12 @@ def _warn_of_thinking(server: Server, name: str, progress: Progress) -> None:
         )
 
 
-def scan_logs(run: Run, logs: Mapping[str, Path]) -> None:
+def scan_logs(run: Run, logs: Mapping[str, Path], keys: KnownKeys) -> None:
     for name, path in logs.items():
         from assay.evidence.serverlog import scan_log
 
         if name in run.manifest.arms:
-            record, scan = run.manifest.arms[name], scan_log(path)
+            record, scan = run.manifest.arms[name], scan_log(path, hide=keys.hide)
             run.notes.append(Note(probe=LOG, arm=name, key="scan", value=msgspec.to_builtins(scan)))
             if scan.kv_capacity_tokens and not record.server.kv_capacity_tokens:
                 record.server = msgspec.structs.replace(

@@ -1,6 +1,5 @@
 """From a run folder to a verdict, with no network."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ from assay.evidence.run import Run
 from assay.probes.framework import NoOptions, Probe, View
 from assay.probes.framework.registry import all_probes, alpha_of
 from assay.probes.framework.sweep import Sweep
+from assay.quoting import shell_command
 from assay.records import BASELINE, CANDIDATE, Finding, Result, Status, Verdict, excerpt
 
 if TYPE_CHECKING:
@@ -165,12 +165,17 @@ def _waived(run: Run, finding: Finding) -> Finding:
 def _with_reproduce(run: Run, finding: Finding) -> Finding:
     if finding.reproduce or not (finding.waived or finding.status in (Status.FAIL, Status.INCONCLUSIVE)):
         return finding
-    words = (
-        ["replay", str(run.folder), *finding.exchanges[:2]]
-        if finding.exchanges
-        else ["judge", str(run.folder)]
-    )
-    return replace(finding, reproduce=shlex.join(["assay", *words]))
+    cited = [exchange for name in finding.exchanges[:2] if (exchange := run.exchanges.by_id(name))]
+    cited = [exchange for exchange in cited if exchange.arm in run.manifest.arms]
+    if not cited:
+        return replace(finding, reproduce=shell_command(["assay", "judge", str(run.folder)]))
+    # One command has one --url, so it replays one arm: the finding's own, if that is cited.
+    name = finding.arm if any(exchange.arm == finding.arm for exchange in cited) else cited[0].arm
+    arm, ids = run.manifest.arms[name], [exchange.id for exchange in cited if exchange.arm == name]
+    words = ["assay", "replay", str(run.folder), *ids, "--url", arm.server.url]
+    if arm.settings.api_key_env:  # Else the default key would go to a server that has its own.
+        words += ["--api-key-env", arm.settings.api_key_env]
+    return replace(finding, reproduce=shell_command(words))
 
 
 def _verdict(findings: list[Finding], idle: list[str]) -> tuple[Verdict, str]:

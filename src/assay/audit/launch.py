@@ -11,10 +11,12 @@ import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from assay.errors import ServerError
+from assay.client.masking import KnownKeys, command_keys, environment_keys
+from assay.errors import InputError, ServerError
+from assay.evidence import serverlog
 
 HOST = "127.0.0.1"
 PORT = "{port}"
@@ -27,8 +29,8 @@ _KEEPER = Path(__file__).with_name("keeper.py")
 class ServerCrashed(ServerError):
     """A launched server did not start, did not become ready, or ended by itself."""
 
-    def __init__(self, reason: str, log: Path) -> None:
-        self.reason, self.log, self.tail = reason, log, log_tail(log)
+    def __init__(self, reason: str, log: Path, keys: KnownKeys | None = None) -> None:
+        self.reason, self.log, self.tail = reason, log, log_tail(log, keys=keys)
         super().__init__(f"{reason}. The end of its log, {log}:\n{self.tail}" if self.tail else f"{reason}.")
 
 
@@ -37,20 +39,17 @@ def engine_command(model: str, *options: str) -> list[str]:
     return [sys.executable, "-m", "assay", "serve", model, "--port", PORT, *options]
 
 
-def log_tail(log: Path, lines: int = 20) -> str:
-    try:
-        with log.open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 65536))
-            text = file.read().decode(errors="replace")
-    except OSError:
-        return ""
-    return "\n".join([line[:400] for line in text.splitlines() if line.strip()][-lines:])
+def log_tail(log: Path, lines: int = 20, *, keys: KnownKeys | None = None) -> str:
+    return serverlog.log_tail(log, (keys or KnownKeys()).hide, lines)
 
 
 class Server:
     """A launched server. Get one from `launch`."""
 
-    def __init__(self, keeper: "subprocess.Popen[bytes]", command: list[str], port: int, log: Path) -> None:
+    def __init__(
+        self, keeper: "subprocess.Popen[bytes]", command: list[str], port: int, log: Path, keys: KnownKeys
+    ) -> None:
+        self.keys = keys
         self.command, self.port, self.log = command, port, log
         self.url = f"http://{HOST}:{port}"
         self.pid: int | None = None
@@ -74,7 +73,7 @@ class Server:
     def raise_if_crashed(self, wait_s: float = 0.0) -> None:
         """Raise `ServerCrashed` if the server has ended, or ends within `wait_s`."""
         if ending := self.ending(wait_s):
-            raise ServerCrashed(f"The server {Path(self.command[0]).name} {ending}", self.log)
+            raise ServerCrashed(f"The server {Path(self.command[0]).name} {ending}", self.log, self.keys)
 
     def is_ready(self, path: str | None = None) -> bool:
         """Whether `path` answers 200. By default /health, or /v1/models on a server without it."""
@@ -93,6 +92,7 @@ class Server:
                     f"The server was not ready at {self.url}{path or '/health'} after {timeout_s:g} s; "
                     "check that it listens on that port, or allow it longer",
                     self.log,
+                    self.keys,
                 )
         self.raise_if_crashed()
 
@@ -120,30 +120,38 @@ def launch(
     ready_timeout_s: float = 600.0,
     ready_path: str | None = None,
     stop_grace_s: float = 10.0,
+    hide: Iterable[str] = (),
 ) -> Iterator[Server]:
     """Run `command`, without a shell, for the length of the block. `env` adds to Assay's own environment.
 
     `PORT` is replaced by a free port, and `log` is overwritten unless `append`. To start servers side by
     side, enter each with `wait=False` and then call `wait_ready` on each. Raises `ServerCrashed`.
+    The keys in `hide`, in the command and in the environment are masked in the log.
     """
+    if not hasattr(os, "fork"):
+        raise InputError("Assay cannot launch a server on Windows. Start it yourself, and give its URL.")
     log.parent.mkdir(parents=True, exist_ok=True)
     log.open("ab" if append else "wb").close()
     mark = uuid.uuid4().hex
     with _reserved_port() as port:
         arguments = [argument.replace(PORT, str(port)) for argument in command]
         added = {name: value.replace(PORT, str(port)) for name, value in (env or {}).items()}
+        keys = KnownKeys([*hide, *command_keys(arguments), *environment_keys({**os.environ, **added})])
         order = {
             "command": arguments,
             "env": {"PYTHONUNBUFFERED": "1", **os.environ, **added, _MARK: mark},
             "cwd": cwd and str(cwd),
             "log": str(log.absolute()),
             "grace_s": stop_grace_s,
+            # A short key may be a word of an error message, so it stays until the log has been scanned.
+            "hide_at_once": keys.distinctive_pattern,
+            "hide_at_end": keys.pattern,
         }
         keeper = _start_keeper()
         assert keeper.stdin is not None and keeper.stdout is not None
         try:
             keeper.stdin.write(json.dumps(order).encode() + b"\n")
-            server = Server(keeper, arguments, port, log)
+            server = Server(keeper, arguments, port, log, keys)
             server.raise_if_crashed(wait_s=60.0)
             if wait:
                 server.wait_ready(ready_timeout_s, ready_path)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from assay.audit.target import Target
+from assay.client.secrets import with_own_key
 from assay.client.transport import root_url
 from assay.errors import InputError, MissingExtra
 from assay.settings import Settings
@@ -25,13 +26,16 @@ def helper_arms(
     wanted = {name: given.strip() for name in _USERS if (given := getattr(settings, name)) is not None}
     for name, given in wanted.items():
         _refuse_unusable(name, given, probes)
+    for name in _USERS.keys() & settings.own_key_variables.keys():
+        if not _URL.fullmatch(wanted.get(name, "")):
+            raise InputError(f"--{name}-api-key-env is for a URL. Add --{name} URL, or leave it out.")
     # A helper serves another model, perhaps on another host: it gets neither the model id nor the headers.
     own = Settings(timeout=settings.timeout, stall_timeout=settings.stall_timeout, proxy=settings.proxy)
     with contextlib.ExitStack() as stack:
         targets, started = {}, []
         for name, given in wanted.items():
             if _URL.fullmatch(given):
-                targets[name] = Target(given, name, own)
+                targets[name] = Target(given, name, with_own_key(own, name, settings))
                 continue
             from assay.audit.launch import engine_command, launch  # Late: most runs start no server.
 

@@ -1,15 +1,16 @@
 """Sends stored requests again, byte for byte."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from assay.audit.loop import wait_for
 from assay.client.reply import parse
+from assay.client.secrets import is_loopback
 from assay.client.transport import Transport, encode_body, root_url
 from assay.errors import RunError
 from assay.evidence.run import Run
+from assay.quoting import printable_json, shell_command
 from assay.records import Exchange, Reply
 from assay.settings import Settings
 
@@ -19,13 +20,19 @@ class Stored:
     url: str
     exchange: Exchange
     time_outs: Settings  # the run's, and nothing else of it: a run must not choose which key is sent
+    typed: bool = False  # the user gave `url`; else it is the run's, which may be someone else's
+
+    @property
+    def trusted(self) -> bool:
+        return self.typed or is_loopback(self.url)
 
     def curl(self) -> str:
         request = self.exchange.request
-        body = ["-H", "content-type: application/json", "--data-binary", encode_body(request).decode()]
-        return shlex.join(
-            ["curl", "-sN", self.url + request.path, *(body if request.body is not None else ())]
-        )
+        words = ["curl", "-sN", self.url + request.path]
+        if request.body is not None:
+            body = printable_json(encode_body(request).decode())
+            words += ["-H", "content-type: application/json", "--data-binary", body]
+        return shell_command(words)
 
 
 def load(folder: str | Path, ids: Sequence[str], url: str | None = None) -> list[Stored]:
@@ -36,15 +43,17 @@ def load(folder: str | Path, ids: Sequence[str], url: str | None = None) -> list
             exchange = run.exchanges.by_id(exchange_id.strip().lower())
             if exchange is None:
                 raise RunError(f"{folder} has no exchange {exchange_id!r}. Give an id that a finding lists.")
+            if not exchange.request.path.startswith("/"):  # Joined to the URL, it could name another host.
+                raise RunError(f"{exchange.id} in {folder} is damaged: its path does not start with /.")
             arm = run.manifest.arms[exchange.arm]
             time_outs = Settings(timeout=arm.settings.timeout, stall_timeout=arm.settings.stall_timeout)
-            found.append(Stored(root_url(url or arm.server.url), exchange, time_outs))
+            found.append(Stored(root_url(url or arm.server.url), exchange, time_outs, typed=bool(url)))
     return sorted(found, key=lambda stored: stored.exchange.started_at)
 
 
 def send_again(stored: Stored, settings: Settings) -> Reply:
     async def send() -> Reply:
-        transport = Transport(stored.url, settings)
+        transport = Transport(stored.url, settings, typed=stored.typed)
         try:
             return parse(await transport.send(stored.exchange.request, id=stored.exchange.id))
         finally:

@@ -3,17 +3,18 @@
 from pathlib import Path
 from typing import Literal
 
+from assay.audit.curves.review import review_folder, review_run
 from assay.audit.judging import judge_run
+from assay.audit.pages import write_run_page as write_run_page
 from assay.curves.summary import is_curve_run
 from assay.errors import UnknownName
 from assay.evidence.matrix import is_matrix, read_matrix
-from assay.evidence.run import Run
-from assay.records import Result
+from assay.evidence.run import PAGE as PAGE
+from assay.evidence.run import Run, write_whole
 from assay.report import content, html, junit, markdown
 
 Format = Literal["html", "markdown", "junit"]
 FORMATS = ("html", "markdown", "junit")
-PAGE = "report.html"
 
 
 def render(folder: str | Path, format: Format = "html") -> str:
@@ -29,8 +30,6 @@ def render(folder: str | Path, format: Format = "html") -> str:
         }
         return of_matrix[format](matrix, content.cells(path, matrix))
     if is_curve_run(path):
-        from assay.audit.curves.review import review_folder, review_run  # Late: it imports the runner.
-
         of_curve = {"html": html.curve_html, "markdown": markdown.curve_markdown, "junit": junit.curve_junit}
         review = review_run(path)
         return of_curve[format](review.summary, review_folder(path, review))
@@ -43,12 +42,8 @@ def render(folder: str | Path, format: Format = "html") -> str:
         )
 
 
-def write_run_page(run: Run, result: Result) -> None:
-    (run.folder / PAGE).write_text(html.run_html(run, result), "utf-8")
-
-
 def write_page(folder: str | Path) -> Path:
     """Writes report.html into a matrix or curve folder."""
     page = Path(folder) / PAGE
-    page.write_text(render(folder), "utf-8")
+    write_whole(page, render(folder).encode())
     return page

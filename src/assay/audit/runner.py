@@ -1,27 +1,31 @@
 """`check`, `compare` and `judge`: validate, collect, judge, report."""
 
 import contextlib
-import shlex
+import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from assay.audit import collection, pairing
+from assay.audit.crash import ServerLost, server_lost
 from assay.audit.folders import output_folder
 from assay.audit.gates import save_obstacle, with_gates
 from assay.audit.judging import judge_run
 from assay.audit.loop import wait_for
+from assay.audit.open_files import allow_connections
 from assay.audit.references import helper_arms
-from assay.audit.target import Source, Target, resolve
-from assay.client.secrets import request_headers
+from assay.audit.target import Source, Target, known_keys, resolve
+from assay.client.secrets import request_headers, with_own_key
+from assay.client.transfer import CannotConnect
 from assay.client.transport import Transport, root_url
-from assay.errors import AssayError, InputError, RunError
+from assay.errors import AssayError, InputError, RunError, explained
 from assay.evidence.manifest import Manifest
 from assay.evidence.run import Run, is_run, refuse_occupied
 from assay.probes.framework import Probe
 from assay.probes.framework.registry import all_probes, build_settings, refuse_idle_gates
 from assay.probes.framework.session import Progress, Unresponsive
+from assay.quoting import shell_command
 from assay.records import BASELINE, CANDIDATE, Result
 from assay.settings import Settings
 
@@ -94,6 +98,13 @@ class _Job:
     def settings_of(self, target: Target) -> Settings:
         return target.settings or self.settings
 
+    @property
+    def logs(self) -> dict[str, Path]:
+        logs = {name: target.log for name, target in self.live.items() if target.log}
+        if self.settings.server_log:
+            logs[CANDIDATE] = Path(self.settings.server_log)
+        return logs
+
 
 def _prepare(
     sources: dict[str, Target | Path],
@@ -123,9 +134,11 @@ def _prepare(
     pairing.refuse_unpaired(arms, varied)
 
     probes = list(custom) or [all_probes()[name] for name in names if name in all_probes()]
+    live = _with_baseline_key(live, settings)
     for target in live.values():
         root_url(target.url)
         request_headers(target.settings or settings)
+        allow_connections((target.settings or settings).parallel)
     for probe in probes if live else ():
         probe.preflight(settings, probe.read_options(settings))
     if settings.server_log and not Path(settings.server_log).is_file():
@@ -134,6 +147,18 @@ def _prepare(
         settings, names, prompts, inputs=inputs, varied=varied, dropped_prompts=dropped
     )
     return _Job(manifest, settings, probes, live, saved)
+
+
+def _with_baseline_key(live: dict[str, Target], settings: Settings) -> dict[str, Target]:
+    if not settings.baseline_api_key_env:
+        return live
+    if BASELINE not in live:
+        raise InputError(
+            "--baseline-api-key-env is for a baseline that is a URL, and there is none. "
+            "Leave it out; in a plan, give each arm its own api_key_env."
+        )
+    own = with_own_key(live[BASELINE].settings or settings, BASELINE, settings)
+    return live | {BASELINE: replace(live[BASELINE], settings=own)}
 
 
 def _refuse_damaged(run: Run) -> None:
@@ -177,13 +202,13 @@ def _conclude(run: Run, probes: Sequence[Probe[Any]], page: bool) -> Result:
         result = judge_run(run, probes)
         run.save_result(result)
         if page:
-            from assay.audit.reporting import write_run_page  # Late, so that the first request leaves sooner.
+            from assay.audit.pages import write_run_page  # Late, so that the first request leaves sooner.
 
             write_run_page(run, result)
     except (AssayError, OSError) as error:
-        raise NotJudged(str(error)) from error
+        raise NotJudged(explained(error)) from error
     except Exception as error:
-        again = shlex.join(["assay", "report", str(run.folder), "--format", "html"])
+        again = shell_command(["assay", "report", str(run.folder), "--format", "html"])
         raise NotJudged(
             f"Assay itself failed while judging ({type(error).__name__}: {error}). The replies are kept. "
             f"For the traceback, run: ASSAY_DEBUG=1 {again}"
@@ -199,11 +224,14 @@ async def _collect(
     stack: contextlib.ExitStack,
     progress: Progress,
 ) -> Run:
+    keys, began = known_keys(job.settings, live.values()), time.time()
     async with contextlib.AsyncExitStack() as connections:
         transports, records = {}, {}
         for name, target in live.items():
             settings = job.settings_of(target)
-            transports[name] = Transport(target.url, settings, direct=bool(target.command))
+            transports[name] = Transport(
+                target.url, settings, direct=bool(target.command), hide=keys.distinctive
+            )
             connections.push_async_callback(transports[name].close)
             records[name] = await collection.identify(target, settings, transports[name])
         # Created only now, so that a wrong URL or key leaves no folder behind.
@@ -217,13 +245,15 @@ async def _collect(
             await collection.collect(run, job.probes, transports, progress)
         except Unresponsive as error:
             run.manifest.stopped = str(error)
+        except CannotConnect as error:
+            arm = next(name for name in reversed(transports) if transports[name].url == error.url)
+            lost = server_lost(run, arm, error, began, job.logs.get(arm), keys)
+            _abandon(run, lost, progress)
+            raise lost from error
         except BaseException as error:
             _abandon(run, error, progress)
             raise
-        logs = {name: target.log for name, target in job.live.items() if target.log}
-        collection.scan_logs(
-            run, logs | ({CANDIDATE: Path(job.settings.server_log)} if job.settings.server_log else {})
-        )
+        collection.scan_logs(run, job.logs, keys)
         run.save()
         return run
 
@@ -234,6 +264,10 @@ def _abandon(run: Run, error: BaseException, progress: Progress) -> None:
     if isinstance(error, AssayError) and not all(arm.ready for arm in manifest.arms.values()):
         run.discard()
         return
-    manifest.stopped = str(error) if isinstance(error, AssayError) else "interrupted"
-    run.save()
+    if isinstance(error, ServerLost):
+        manifest.stopped = error.summary
+    else:
+        manifest.stopped = explained(error) if isinstance(error, AssayError | OSError) else "interrupted"
+    with contextlib.suppress(OSError):  # On a full disk, the run.json that is there resumes as well.
+        run.save()
     progress.say(f"The replies so far are kept. Carry on with: --resume --out {run.folder}")

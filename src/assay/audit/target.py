@@ -1,11 +1,12 @@
 """What an arm can be given as: a URL, a saved run, or a `Target`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from assay.client.secrets import public_url
+from assay.client.masking import KnownKeys, command_keys, environment_keys, public_url
+from assay.client.secrets import keys_of
 from assay.errors import RunError
 from assay.evidence.run import is_run
 from assay.settings import Settings
@@ -28,6 +29,7 @@ class Target:
     command: tuple[str, ...] = ()  # how Assay launched it; such a server is never reached through a proxy
     env: Mapping[str, str] = field(default_factory=dict)  # read for pinned acceptance, and not stored
     log: Path | None = None
+    keys: tuple[str, ...] = field(default=(), repr=False)  # further keys that it holds, to be masked
 
 
 Source = str | Path | Target
@@ -47,6 +49,15 @@ def resolve(source: Source) -> Target | Path:
         f"{public_url(name)!r} is neither a URL nor a saved run. "
         "Give http://HOST:PORT, or the folder that --out named."
     )
+
+
+def known_keys(settings: Settings, targets: Iterable[Target]) -> KnownKeys:
+    """Every key that a run knows of. Text from a server is masked with them as it enters the run."""
+    keys = keys_of(settings)
+    for target in targets:
+        keys += keys_of(target.settings or settings, [target.url])
+        keys += [*target.keys, *command_keys(target.command), *environment_keys(target.env)]
+    return KnownKeys(keys)
 
 
 def pinned_by_launch(target: Target) -> str | None:

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from assay.errors import AssayError
+from assay.errors import AssayError, explained
 from assay.records import printable
 
 COULD_NOT_RUN = 2
@@ -53,7 +53,7 @@ class _LazyGroup(click.Group):
             click.echo("Interrupted.", err=True)
             ctx.exit(INTERRUPTED)
         except (AssayError, OSError) as error:
-            click.echo(f"Error: {printable(str(error))}", err=True)
+            click.echo(f"Error: {printable(explained(error))}", err=True)
             ctx.exit(COULD_NOT_RUN)
         except Exception as error:
             # Python's own exit code for a crash is 1, which would read as "the server failed".

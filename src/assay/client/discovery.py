@@ -15,7 +15,8 @@ def raise_if_denied(url: str, reply: Reply) -> None:
     if reply.http_status in (401, 403):
         raise ServerError(
             f"{url} refused the API key ({reply.failure}). "
-            "Put the right one in ASSAY_API_KEY, or name its variable with --api-key-env."
+            "Put the right one in ASSAY_API_KEY, or name its variable with --api-key-env. "
+            "A baseline, reference or sibling can have its own, as in --baseline-api-key-env."
         )
 
 

@@ -14,7 +14,7 @@ import aiohappyeyeballs
 import httptools
 
 from assay.client.batching import Batcher
-from assay.client.transfer import CONNECT_TIMEOUT_S, Transfer, Unreachable
+from assay.client.transfer import CONNECT_TIMEOUT_S, Transfer, Unreachable, raise_if_out_of_files
 
 _URL_MARKS = "%/?&=:@!$'()*+,;"
 _ADDRESS_LIFE_S = 10
@@ -42,6 +42,7 @@ class PlainRoute:
             async with asyncio.timeout(CONNECT_TIMEOUT_S):
                 connection, reader = await self._connect(transfer)
         except OSError as error:
+            raise_if_out_of_files(error)
             raise Unreachable(error) from error
         except ValueError as error:
             raise Unreachable("not a valid URL") from error

@@ -4,7 +4,7 @@ import time
 
 import aiohttp
 
-from assay.client.transfer import CONNECT_TIMEOUT_S, Transfer, Unreachable
+from assay.client.transfer import CONNECT_TIMEOUT_S, Transfer, Unreachable, raise_if_out_of_files
 
 _TRUST_IT = "Use the host name that it was issued for, and set SSL_CERT_FILE to a private issuer's PEM file."
 
@@ -41,10 +41,12 @@ class SessionRoute:
             why = getattr(error.certificate_error, "verify_message", error.certificate_error)
             raise Unreachable(f"its certificate is not trusted ({why})", _TRUST_IT) from error
         except aiohttp.ClientConnectorError as error:
+            raise_if_out_of_files(error.os_error)
             raise Unreachable(error.os_error) from error
         except aiohttp.ConnectionTimeoutError as error:
             raise Unreachable(error) from error
         except aiohttp.InvalidURL as error:
             raise Unreachable("not a valid URL") from error
         except (aiohttp.ClientError, OSError) as error:
+            raise_if_out_of_files(error)
             transfer.broke(type(error).__name__)

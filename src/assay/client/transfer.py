@@ -1,12 +1,30 @@
 """One reply as it arrives: its bytes, when each piece came, and when to stop listening."""
 
+import errno
 from dataclasses import dataclass, field
 from typing import Protocol
+
+from assay.errors import AssayError, ServerError, explained
 
 MAX_REPLY_BYTES = 256 * 2**20
 CONNECT_TIMEOUT_S = 15
 CUT_OFF = "cut off"
 CANCELLED = "cancelled by Assay"
+
+
+class CannotConnect(ServerError):
+    def __init__(self, message: str, url: str = "", reason: str = "") -> None:
+        self.url, self.reason = url, reason
+        super().__init__(message)
+
+
+class OutOfFiles(AssayError):
+    """Assay's own machine gave it no more connections, which says nothing of the server."""
+
+
+def raise_if_out_of_files(error: object) -> None:
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+        raise OutOfFiles(explained(error)) from error
 
 
 class Unreachable(Exception):

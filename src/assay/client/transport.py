@@ -5,15 +5,16 @@ import base64
 import hashlib
 import re
 import time
+from collections.abc import Iterable
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import msgspec
 
 from assay.client.plain_route import PlainRoute
-from assay.client.secrets import Masker, public_url, request_headers
-from assay.client.transfer import CUT_OFF, MAX_REPLY_BYTES, Route, Transfer, Unreachable
-from assay.errors import InputError, ServerError
+from assay.client.secrets import Masker, is_loopback, public_url, request_headers
+from assay.client.transfer import CUT_OFF, MAX_REPLY_BYTES, CannotConnect, Route, Transfer, Unreachable
+from assay.errors import InputError
 from assay.records import Exchange, Request
 from assay.settings import Settings
 
@@ -65,17 +66,28 @@ def _max_events(request: Request) -> int:
 
 
 class Transport:
-    def __init__(self, url: str, settings: Settings, *, direct: bool = False) -> None:
-        """`direct` is for servers that Assay itself started: no proxy stands before them."""
+    def __init__(
+        self,
+        url: str,
+        settings: Settings,
+        *,
+        direct: bool = False,
+        typed: bool = True,
+        hide: Iterable[str] = (),
+    ) -> None:
+        """`direct` is for servers that Assay itself started: no proxy stands before them.
+
+        An address that came from a stored file is not `typed`. `hide` are further keys to mask in replies.
+        """
         root = root_url(url)
         self.url = public_url(root)
         self._settings = settings
-        headers = request_headers(settings)
+        headers = request_headers(settings, trusted=typed or is_loopback(root))
         parts = urlsplit(root)
         if parts.username:
             pair = unquote(f"{parts.username}:{parts.password or ''}").encode()
             headers["authorization"] = f"Basic {base64.b64encode(pair).decode()}"
-        self._masker = Masker(headers, root)
+        self._masker = Masker(headers, root, hide)
         inherited = None if proxy_bypass(urlsplit(self.url).netloc) else getproxies().get(parts.scheme)
         proxy = None if direct else settings.proxy or inherited
         self._proxy = proxy and (proxy if "://" in proxy else f"http://{proxy}")
@@ -95,7 +107,8 @@ class Transport:
             await self._watch(request, body, transfer)
         except Unreachable as reason:
             via = f" through the proxy {public_url(self._proxy)}" if self._proxy else ""
-            raise ServerError(f"Cannot connect to {self.url}{via}: {reason}. {reason.fix}") from reason
+            message = f"Cannot connect to {self.url}{via}: {reason}. {reason.fix}"
+            raise CannotConnect(message, self.url, f"{reason}{via}") from reason
         elapsed_s = time.perf_counter() - transfer.started
         raw = self._masker.mask(b"".join(transfer.pieces), is_error=transfer.status != 200)
         try:

@@ -1,6 +1,7 @@
 """An append-only JSONL file of records, indexed by probe, arm and key, and read back one at a time."""
 
-import os
+import io
+import threading
 from collections import defaultdict
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -29,13 +30,12 @@ class Journal(Generic[Record]):
         self._by_id: dict[str, _Span] = {}
         self._ids: dict[tuple[str, str], list[str]] = defaultdict(list)
         self._size = 0
-        self._fd: int | None = None
+        self._file: io.FileIO | None = None
+        self._position_lock = threading.Lock()  # Readers in several threads share the file's position.
         if path.exists():
             self._index()
-        if writable:
-            self._fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o644)
-        elif path.exists():
-            self._fd = os.open(path, os.O_RDONLY)
+        if writable or path.exists():
+            self._file = io.FileIO(path, "a+" if writable else "r")
 
     def _index(self) -> None:
         with self.path.open("rb") as file:
@@ -64,21 +64,33 @@ class Journal(Generic[Record]):
         self.count += 1
 
     def append(self, record: Record) -> None:
-        assert self._fd is not None
-        if self.torn_tail:  # Only now, so that a refused resume leaves the file as it was.
-            os.ftruncate(self._fd, self._size)
-            self.torn_tail = False
         line = self._encoder.encode(record) + b"\n"
-        rest = memoryview(line)
-        while rest:
-            rest = rest[os.write(self._fd, rest) :]
+        try:
+            self._write(line)
+        except OSError as error:
+            self.torn_tail = True  # On a full disk, the next record must not follow half of this one.
+            error.filename = str(self.path)
+            raise
         self._remember(record, len(line))
         self._size += len(line)
 
+    def _write(self, line: bytes) -> None:
+        assert self._file is not None
+        with self._position_lock:
+            if self.torn_tail:  # Only now, so that a refused resume leaves the file as it was.
+                self._file.truncate(self._size)
+                self.torn_tail = False
+            rest = memoryview(line)
+            while rest:
+                rest = rest[self._file.write(rest) :]
+
     def _read(self, span: _Span | None) -> Record | None:
-        if span is None or self._fd is None:
+        if span is None or self._file is None:
             return None
-        return self._decoder.decode(os.pread(self._fd, span[1], span[0]))
+        with self._position_lock:
+            self._file.seek(span[0])
+            line = self._file.read(span[1])
+        return self._decoder.decode(line)
 
     def get(self, probe: str, arm: str, key: str) -> Record | None:
         return self._read(self._spans.get((probe, arm), {}).get(key))
@@ -101,6 +113,6 @@ class Journal(Generic[Record]):
         return list(self._spans)
 
     def close(self) -> None:
-        if self._fd is not None:
-            os.close(self._fd)
-            self._fd = None
+        if self._file is not None:
+            self._file.close()
+            self._file = None

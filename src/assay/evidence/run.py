@@ -1,7 +1,6 @@
 """A run folder: run.json, exchanges.jsonl, notes.jsonl and verdict.json."""
 
 import contextlib
-import fcntl
 import os
 from collections import Counter
 from pathlib import Path
@@ -18,6 +17,10 @@ from assay.records import FORMAT, Exchange, Result
 
 MANIFEST = "run.json"
 VERDICT = "verdict.json"
+PAGE = "report.html"
+_EXCHANGES = "exchanges.jsonl"
+_NOTES = "notes.jsonl"
+_DRAFT = ".partial"
 
 
 class Note(Struct, frozen=True, kw_only=True):
@@ -35,9 +38,19 @@ def pretty_json(record: Struct) -> bytes:
 
 
 def write_json(path: Path, record: Struct) -> None:
-    """Replaces the file in one step, so that a kill leaves the old content or the new."""
-    draft = path.with_name(path.name + ".partial")
-    draft.write_bytes(pretty_json(record))
+    write_whole(path, pretty_json(record))
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Replaces the file in one step, so that a kill or a full disk leaves the old content or the new."""
+    draft = path.with_name(path.name + _DRAFT)
+    try:
+        draft.write_bytes(content)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        error.filename = str(path)
+        raise
     draft.replace(path)
 
 
@@ -56,8 +69,8 @@ class Run:
         self.folder = folder
         self.manifest = manifest
         self._lock = lock_folder(folder) if writable else None
-        self.exchanges = Journal(folder / "exchanges.jsonl", Exchange, writable=writable)
-        self.notes = Journal(folder / "notes.jsonl", Note, writable=writable)
+        self.exchanges = Journal(folder / _EXCHANGES, Exchange, writable=writable)
+        self.notes = Journal(folder / _NOTES, Note, writable=writable)
         self._last_number: Counter[str] = Counter()
         for exchange_id in self.exchanges.ids() if writable else ():
             probe, _, number = exchange_id.rpartition("-")
@@ -69,7 +82,11 @@ class Run:
         refuse_occupied(folder)
         folder.mkdir(parents=True, exist_ok=True)
         run = cls(folder, manifest, writable=True)
-        run.save()
+        try:
+            run.save()
+        except OSError:
+            run.close()
+            raise
         return run
 
     @classmethod
@@ -105,6 +122,8 @@ class Run:
 
     def discard(self) -> None:
         """Removes the files of a run that never began."""
+        self.exchanges.close()  # Windows cannot remove an open file.
+        self.notes.close()
         for path in (self.exchanges.path, self.notes.path, self.folder / MANIFEST):
             path.unlink(missing_ok=True)
         with contextlib.suppress(OSError):
@@ -131,18 +150,32 @@ def refuse_occupied(folder: Path) -> None:
 
 
 def refuse_unless_empty(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if folder.exists() and (not folder.is_dir() or not all(map(_is_leftover, folder.iterdir()))):
         raise RunError(f"{folder} exists and is not an empty folder. Choose another --out.")
 
 
-def lock_folder(folder: Path) -> int:
-    """A descriptor that holds the lock until it is closed."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        raise RunError(f"Another Assay is writing {folder}. Wait for it, or choose another --out.") from None
-    except OSError:
-        pass  # Some network file systems cannot lock; the run is still worth having.
+def _is_leftover(path: Path) -> bool:
+    """What a kill or a full disk leaves of a run that never began. It holds no evidence."""
+    if path.name in (_EXCHANGES, _NOTES):
+        return path.stat().st_size == 0
+    return path.name.endswith(f".json{_DRAFT}")
+
+
+def lock_folder(folder: Path) -> int | None:
+    """A descriptor that holds the lock until it is closed. None where a folder cannot be locked.
+
+    The folder itself is locked, so that no lock file is left to be sealed or copied with the evidence.
+    """
+    from filelock import lock_descriptor  # Late: slow to import, and reading a run needs no lock.
+
+    with contextlib.ExitStack() as on_failure:
+        try:
+            descriptor = os.open(folder, os.O_RDONLY)
+            on_failure.callback(os.close, descriptor)
+            locked = lock_descriptor(descriptor, blocking=False)
+        except OSError:
+            return None  # Windows and some network file systems cannot; the run is still worth having.
+        if not locked:
+            raise RunError(f"Another Assay is writing {folder}. Wait for it, or choose another --out.")
+        on_failure.pop_all()
     return descriptor

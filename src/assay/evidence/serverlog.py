@@ -1,7 +1,8 @@
 """Scans the log of a vLLM, SGLang, llama.cpp or Assay server, line by line, in constant memory."""
 
+import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -30,6 +31,11 @@ FAULTS: frozenset[Kind] = frozenset(
 
 _MAX_LINE = 4096
 _EXAMPLES = 3
+_TAIL_BYTES = 2**16
+_TAIL_WIDTH = 400
+
+Hide = Callable[[str], str]
+"""Masks keys. It gets whole lines, since a key that was cut short could no longer be found."""
 
 # The first match wins. Patterns are lower case, as is the line that they search.
 _PATTERNS: dict[Kind, str] = {
@@ -119,16 +125,29 @@ class LogScan(msgspec.Struct, frozen=True):
         return [event for event in self.events if event.kind in FAULTS]
 
 
-def scan_log(path: Path, start: int = 0, end: int | None = None) -> LogScan:
+def scan_log(path: Path, start: int = 0, end: int | None = None, *, hide: Hide = str) -> LogScan:
     """Scan bytes `start` to `end` of a log, such as the part written during a run."""
     try:
-        return scan_lines(_read_lines(path, start, end))
+        return scan_lines(_read_lines(path, start, end), hide)
     except OSError as error:
         raise InputError(f"Cannot read the server log {path}: {error.strerror}. Check the path.") from error
 
 
-def scan_lines(lines: Iterable[str]) -> LogScan:
-    events, figures = _Events(), _Figures()
+def log_tail(path: Path, hide: Hide, count: int = 20) -> str:
+    """The last lines of a log, or nothing if it cannot be read."""
+    try:
+        with path.open("rb") as file:
+            # The margin holds the start of any key that the cut would split.
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES - _MAX_LINE))
+            text = file.read().replace(b"\0", b"").decode(errors="replace")
+    except OSError:
+        return ""
+    lines = hide(_COLOUR.sub("", text))[-_TAIL_BYTES:].splitlines()
+    return "\n".join([line[:_TAIL_WIDTH] for line in lines if line.strip()][-count:])
+
+
+def scan_lines(lines: Iterable[str], hide: Hide = str) -> LogScan:
+    events, figures = _Events(hide), _Figures()
     number, stopping = 0, False
     for number, raw in enumerate(lines, 1):
         line = _COLOUR.sub("", raw[:_MAX_LINE]).rstrip()
@@ -155,7 +174,8 @@ def _read_lines(path: Path, start: int, end: int | None) -> Iterator[str]:
 class _Events:
     """A traceback is judged by the last exception of its chain, so it is held until the next one begins."""
 
-    def __init__(self) -> None:
+    def __init__(self, hide: Hide) -> None:
+        self._hide = hide
         self._events: dict[Kind, LogEvent] = {}
         self._traceback: tuple[int, str] | None = None
         self._named = self._chained = False
@@ -188,7 +208,7 @@ class _Events:
         event.count += 1
         event.first_line = min(event.first_line, number)
         if len(event.examples) < _EXAMPLES:
-            event.examples.append(line[:300])
+            event.examples.append(self._hide(line)[:300])
 
 
 class _Figures:

@@ -24,12 +24,11 @@ from assay.audit.plans.job import CellJob
 from assay.audit.plans.schedule import Listener, Schedule, claimed
 from assay.audit.plans.serving import served
 from assay.audit.plans.store import CellRecord
-from assay.audit.reporting import PAGE
 from assay.curves import workload
 from assay.curves.summary import SUMMARY
 from assay.errors import InputError, RunError, UnknownName
 from assay.evidence.matrix import Outcome, Row
-from assay.evidence.run import write_json
+from assay.evidence.run import PAGE, write_json
 from assay.probes.framework.prompts import read_prompts
 from assay.probes.framework.registry import build_settings
 from assay.records import Result

@@ -12,15 +12,15 @@ from msgspec import structs
 from assay.audit import runner
 from assay.audit.judging import judge_run
 from assay.audit.launch import ServerCrashed, log_tail
+from assay.audit.pages import write_run_page
 from assay.audit.plans import rows, store
 from assay.audit.plans.cells import Cell, digest, folder_name
 from assay.audit.plans.executors import Site
 from assay.audit.plans.serving import public_command, served
 from assay.audit.plans.settings import input_files, probes_of, varied, with_files, with_role
 from assay.audit.plans.store import CellRecord
-from assay.audit.reporting import write_run_page
 from assay.audit.target import Target
-from assay.errors import AssayError
+from assay.errors import AssayError, explained
 from assay.evidence.manifest import Manifest
 from assay.evidence.matrix import Comparison, Outcome, Row
 from assay.evidence.run import MANIFEST, Run, is_run, read_manifest, write_json
@@ -124,7 +124,7 @@ class CellJob:
             reason, tail = error.reason + whose, error.tail
         else:
             known = isinstance(error, AssayError | OSError)
-            reason = str(error) if known else f"Assay itself failed ({type(error).__name__}: {error})"
+            reason = explained(error) if known else f"Assay itself failed ({type(error).__name__}: {error})"
             tail = log_tail(root / self.folder / store.LOG)
         return structs.replace(self.bare_row(root, node, Outcome.CRASHED, reason), log_tail=tail)
 

@@ -10,9 +10,8 @@ from assay.audit.plans.job import CellJob
 from assay.audit.plans.rows import matrix_of
 from assay.audit.plans.schedule import Listener, Schedule, claimed
 from assay.audit.plans.settings import fetch_data, probes_of
-from assay.audit.reporting import PAGE
 from assay.evidence.matrix import MATRIX, Matrix, Row
-from assay.evidence.run import write_json
+from assay.evidence.run import PAGE, write_json
 
 
 def run_plan(

@@ -44,7 +44,8 @@ def claimed(root: Path, marker: str, resume: bool) -> Iterator[None]:
     try:
         yield
     finally:
-        os.close(lock)
+        if lock is not None:
+            os.close(lock)
 
 
 class Schedule:

@@ -5,30 +5,23 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
+from assay.audit.crash import ServerLost
 from assay.audit.launch import Server, ServerCrashed, launch
+from assay.audit.open_files import allow_connections
 from assay.audit.plans.cells import Cell, Launch
 from assay.audit.target import Target
-from assay.client.secrets import HIDDEN, public_url
+from assay.client.masking import HIDDEN, public_url
+from assay.client.masking import public_command as public_command
+from assay.client.secrets import keys_of
 from assay.errors import AssayError, InputError
+from assay.probes.framework.registry import build_settings
 
 _PYTHON = "{python}"
-_SECRET_FLAG = re.compile(r"--?[\w-]*(api[-_]?key|hf[-_]token|password|secret)", re.I)
+_NAMED_REQUESTS = 4  # keeps a row's reason to one line
 _SECRET_VARIABLE = re.compile(r"KEY|TOKEN$|SECRET|PASSWORD", re.I)
-
-
-def public_command(command: Sequence[str]) -> tuple[str, ...]:
-    shown = []
-    for before, word in zip(["", *command], command, strict=False):
-        flag, sign, _ = word.partition("=")
-        if _SECRET_FLAG.fullmatch(before):
-            word = HIDDEN
-        elif sign and _SECRET_FLAG.fullmatch(flag):
-            word = f"{flag}={HIDDEN}"
-        shown.append(public_url(word))
-    return tuple(shown)
 
 
 def public_env(env: dict[str, str]) -> dict[str, str]:
@@ -60,6 +53,8 @@ def served(cell: Cell, log: Path, *, append: bool = False) -> Iterator[Target]:
         yield Target(cell.url or "", cell.id)
         return
     env = {name: value.replace(_PYTHON, sys.executable) for name, value in spec.env.items()}
+    settings = build_settings(cell.settings)
+    allow_connections(settings.parallel)  # First, so that the server inherits the limit.
     with launch(
         _arguments(spec),
         log,
@@ -69,10 +64,21 @@ def served(cell: Cell, log: Path, *, append: bool = False) -> Iterator[Target]:
         ready_timeout_s=spec.ready_timeout_s,
         ready_path=spec.ready_path,
         stop_grace_s=spec.stop_timeout_s,
+        hide=keys_of(settings),
     ) as server:
         command = public_command(server.command)
         try:
-            yield Target(server.url, cell.id, command=command, env={**os.environ, **env}, log=log)
+            yield Target(
+                server.url,
+                cell.id,
+                command=command,
+                env={**os.environ, **env},
+                log=log,
+                keys=server.keys.values,
+            )
+        except ServerLost as lost:
+            _require_alive(server, spec, lost.in_flight)
+            raise
         except AssayError as error:
             if not isinstance(error, ServerCrashed):
                 _require_alive(server, spec)
@@ -80,10 +86,16 @@ def served(cell: Cell, log: Path, *, append: bool = False) -> Iterator[Target]:
         _require_alive(server, spec)
 
 
-def _require_alive(server: Server, spec: Launch) -> None:
-    # vLLM's front end outlives its engine for a while, and says so only on /health.
-    for wait_s in (0.5, 2.0):
-        if server.is_ready(spec.ready_path):
-            return server.raise_if_crashed()
-        server.raise_if_crashed(wait_s)
-    raise ServerCrashed("The server stopped answering its health check", server.log)
+def _require_alive(server: Server, spec: Launch, in_flight: tuple[str, ...] = ()) -> None:
+    reason = "The server stopped answering its health check"
+    try:
+        # vLLM's front end outlives its engine for a while, and says so only on /health.
+        for wait_s in (0.5, 2.0):
+            if server.is_ready(spec.ready_path):
+                return server.raise_if_crashed()
+            server.raise_if_crashed(wait_s)
+    except ServerCrashed as crash:
+        reason = crash.reason
+    if in_flight:
+        reason += f", with {', '.join(in_flight[:_NAMED_REQUESTS])} in flight"
+    raise ServerCrashed(reason, server.log, server.keys)

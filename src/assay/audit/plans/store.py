@@ -6,10 +6,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from assay.audit.plans.cells import folder_name
-from assay.audit.reporting import PAGE
 from assay.errors import RunError
 from assay.evidence.matrix import Row
-from assay.evidence.run import VERDICT, Run, write_json
+from assay.evidence.run import PAGE, VERDICT, Run, write_json
 from assay.evidence.summaries import read_summary
 from assay.records import FORMAT
 

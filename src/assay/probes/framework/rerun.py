@@ -1,13 +1,13 @@
 """The command that reproduces a failure which no one exchange shows: it runs the whole probe again."""
 
 import json
-import shlex
 from typing import Any
 
 from msgspec.structs import replace
 
 from assay.probes.framework.view import View
-from assay.records import Finding, Status
+from assay.quoting import shell_command
+from assay.records import BASELINE, Finding, Status
 from assay.settings import Role, Settings, describe, flag_name
 
 
@@ -24,12 +24,14 @@ def rerun_command(view: View[Any], helpers: tuple[str, ...] = (), **overrides: A
     settings, arms = view.settings, [arm.record.saved_from or arm.server.url for arm in view.arms]
     words = ["assay", "compare" if view.baseline else "check", *arms, "--probes", view.probe]
     shaping = (option.name for option in describe(Settings) if option.role is Role.SHAPES)
-    names = ("model", "api_key_env", *helpers, *shaping)
+    live = [arm.name for arm in view.arms if arm.name == BASELINE and not arm.record.saved_from]
+    own_keys = (f"{arm}_api_key_env" for arm in (*live, *helpers) if arm in settings.own_key_variables)
+    names = ("model", "api_key_env", *own_keys, *helpers, *shaping)
     given = {name: value for name in names if (value := getattr(settings, name)) != getattr(Settings(), name)}
     given |= {name: settings.options.get(name) for name in view.options.__struct_fields__}
     given |= overrides
     words += [word for name, value in given.items() if value is not None for word in _typed(name, value)]
-    return shlex.join(words)
+    return shell_command(words)
 
 
 def _typed(name: str, value: Any) -> list[str]:
