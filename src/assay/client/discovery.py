@@ -43,8 +43,16 @@ async def discover(transport: Transport, wanted_model: str | None) -> Server:
             dialect = known if isinstance(body := await get(path), dict) and key in body else None
     dialect = dialect or Dialect()
 
-    entry = _choose(transport.url, entries, wanted_model, dialect)
-    says = {path: public_value(body) for path in dialect.about_paths if (body := await get(path))}
+    async def ask_about() -> dict[str, Any]:
+        return {path: public_value(body) for path in dialect.about_paths if (body := await get(path))}
+
+    listed_entry = _choose(transport.url, entries, wanted_model, dialect)
+    entry = listed_entry or {"id": wanted_model}
+    says = await ask_about()
+    loading = dialect.load(entry, says)
+    if loading:
+        await transport.send(loading)  # If this fails, so does the pilot, which says why.
+        says = await ask_about()
     return Server(
         url=transport.url,
         dialect=dialect.name,
@@ -54,8 +62,9 @@ async def discover(transport: Transport, wanted_model: str | None) -> Server:
         kv_capacity_tokens=dialect.kv_capacity_tokens(
             says, await get("/metrics") if dialect.owners else None
         ),
+        slots=dialect.slots(says),
         speculation=dialect.speculation(says),
-        says={"/v1/models": public_value(entry)} | says,
+        says={"/v1/models": public_value(listed_entry)} | says,
     )
 
 

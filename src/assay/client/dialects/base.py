@@ -6,6 +6,8 @@ from assay.client.wire import count
 from assay.records import Reply, Request, Speculation
 
 Fields = dict[str, Any]
+# In /v1/models: vLLM and SGLang, OpenRouter, Dynamo, LiteLLM.
+_WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_input_tokens")
 
 
 def dig(value: Any, *path: str | int) -> Any:
@@ -35,6 +37,7 @@ class Dialect:
     acceptance_fields: ClassVar[Fields] = {}
     effort_via_template: ClassVar[bool] = False  # the top-level field alone may not reach the template
     thinking_budget_field: ClassVar[str | None] = None
+    default_penalty_advice: ClassVar[str] = ""  # where a penalty applies unasked and no request can stop it
 
     def evidence_fields(self, *, chat: bool, stream: bool) -> Fields:
         """Asks for the token ids and the rendered prompt."""
@@ -44,7 +47,16 @@ class Dialect:
         return None
 
     def context_tokens(self, entry: Fields, says: Fields) -> int | None:
-        return count(entry, "max_model_len") or count(entry, "context_length")
+        stated = (count(entry, name) for name in _WINDOW_FIELDS)
+        return next((tokens for tokens in stated if tokens and tokens > 0), None)
+
+    def load(self, entry: Fields, says: Fields) -> Request | None:
+        """Makes the server load the model, where it describes only a loaded one and this one is not."""
+        return None
+
+    def slots(self, says: Fields) -> int | None:
+        """The most requests that it runs at once."""
+        return None
 
     def kv_capacity_tokens(self, says: Fields, metrics: Any) -> int | None:
         return None

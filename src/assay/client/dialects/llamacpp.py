@@ -32,9 +32,12 @@ class LlamaCpp(Dialect):
         per_slot = count(dig(says, "/props", "default_generation_settings"), "n_ctx")
         return per_slot or count(entry.get("meta"), "n_ctx")
 
+    def slots(self, says: Fields) -> int | None:
+        return count(says.get("/props"), "total_slots")
+
     def kv_capacity_tokens(self, says: Fields, metrics: Any) -> int | None:
         # Several slots may share one buffer or own one each, and the server does not say which.
-        return self.context_tokens({}, says) if count(says.get("/props"), "total_slots") == 1 else None
+        return self.context_tokens({}, says) if self.slots(says) == 1 else None
 
     def speculation(self, says: Fields) -> Speculation:
         enabled = dig(says, "/slots", 0, "speculative")

@@ -52,6 +52,12 @@ class Sglang(Dialect):
         limits = super().context_tokens(entry, says), count(says.get("/server_info"), "max_req_input_len")
         return min(filter(None, limits), default=None)
 
+    def slots(self, says: Fields) -> int | None:
+        flags = says.get("/server_info")
+        if (count(flags, "dp_size") or 1) > 1:
+            return None  # The limit may be each replica's, or shared among them.
+        return count(flags, "max_running_requests")
+
     def kv_capacity_tokens(self, says: Fields, metrics: Any) -> int | None:
         name = "max_total_num_tokens"
         return count(says.get("/server_info"), name) or int(total(samples(metrics, name), name) or 0) or None

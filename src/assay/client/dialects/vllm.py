@@ -25,6 +25,12 @@ class Vllm(Dialect):
     def version(self, says: Fields) -> str | None:
         return text(dig(says, "/version", "version"))
 
+    def slots(self, says: Fields) -> int | None:
+        config = dig(says, _SERVER_INFO, "vllm_config")
+        each_replica = count(dig(config, "scheduler_config"), "max_num_seqs")
+        replicas = count(dig(config, "parallel_config"), "data_parallel_size") or 1
+        return each_replica * replicas if each_replica else None
+
     def kv_capacity_tokens(self, says: Fields, metrics: Any) -> int | None:
         capacity = 0
         for sample in samples(metrics, "cache_config_info"):

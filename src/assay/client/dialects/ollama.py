@@ -1,0 +1,38 @@
+"""Ollama, through its OpenAI routes."""
+
+from assay.client.dialects.base import Dialect, Fields, dig, text
+from assay.client.wire import count
+from assay.records import Request
+
+_LOADED_MODELS = "/api/ps"
+
+
+def _loaded(entry: Fields, says: Fields) -> Fields | None:
+    """A name without a tag means the tag `latest`."""
+    names = (entry["id"], f"{entry['id']}:latest")
+    models = dig(says, _LOADED_MODELS, "models")
+    if not isinstance(models, list):
+        return None
+    return next((one for one in models if dig(one, "name") in names or dig(one, "model") in names), None)
+
+
+class Ollama(Dialect):
+    name = "ollama"
+    signature = (_LOADED_MODELS, "models")
+    about_paths = ("/api/version", _LOADED_MODELS)
+    default_penalty_advice = (
+        "Ollama applies one by default: put `PARAMETER repeat_penalty 1.0` in the Modelfile to end it."
+    )
+
+    def version(self, says: Fields) -> str | None:
+        return text(dig(says, "/api/version", "version"))
+
+    def context_tokens(self, entry: Fields, says: Fields) -> int | None:
+        # The window in force, which is often far below the trained one.
+        return count(_loaded(entry, says), "context_length")
+
+    def load(self, entry: Fields, says: Fields) -> Request | None:
+        if _loaded(entry, says):
+            return None
+        body = {"model": entry["id"], "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}
+        return Request("/v1/chat/completions", body)
