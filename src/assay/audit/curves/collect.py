@@ -19,11 +19,11 @@ from assay.audit.curves.review import Review, review_run
 from assay.audit.launch import PORT
 from assay.audit.plans import store
 from assay.audit.plans.cells import Cell
-from assay.audit.plans.executors import Executor, Needs, Site
 from assay.audit.plans.job import CellJob
 from assay.audit.plans.schedule import Listener, Schedule, claimed
 from assay.audit.plans.serving import served
 from assay.audit.plans.store import CellRecord
+from assay.audit.plans.workers import Executor, Needs, Site
 from assay.curves import workload
 from assay.curves.summary import SUMMARY
 from assay.errors import InputError, RunError, UnknownName

@@ -15,10 +15,10 @@ from assay.audit.launch import ServerCrashed, log_tail
 from assay.audit.pages import write_run_page
 from assay.audit.plans import rows, store
 from assay.audit.plans.cells import Cell, digest, folder_name
-from assay.audit.plans.executors import Site
 from assay.audit.plans.serving import public_command, served
 from assay.audit.plans.settings import input_files, probes_of, varied, with_files, with_role
 from assay.audit.plans.store import CellRecord
+from assay.audit.plans.workers import Site
 from assay.audit.target import Target
 from assay.errors import AssayError, explained
 from assay.evidence.manifest import Manifest

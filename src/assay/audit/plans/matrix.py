@@ -5,11 +5,12 @@ from functools import partial
 from pathlib import Path
 
 from assay.audit.plans.cells import Cell, Plan
-from assay.audit.plans.executors import Executor, LocalExecutor, Needs
+from assay.audit.plans.executors import LocalExecutor
 from assay.audit.plans.job import CellJob
 from assay.audit.plans.rows import matrix_of
 from assay.audit.plans.schedule import Listener, Schedule, claimed
 from assay.audit.plans.settings import fetch_data, probes_of
+from assay.audit.plans.workers import Executor, Needs
 from assay.evidence.matrix import MATRIX, Matrix, Row
 from assay.evidence.run import PAGE, write_json
 

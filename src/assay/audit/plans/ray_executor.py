@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from assay.audit.plans.cells import Cell, digest
-from assay.audit.plans.executors import Job, Needs, Worker, WorkerLost
 from assay.audit.plans.ray_node import CHUNK_BYTES, Bench, Listing, listing, node_name
+from assay.audit.plans.workers import Job, Needs, Worker, WorkerLost
 from assay.errors import AssayError, InputError, ServerError, require
 
 _FETCH_EVERY_S = 15.0

@@ -7,7 +7,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from assay.audit.plans.executors import Job, Site
+from assay.audit.plans.workers import Job, Site
 from assay.errors import AssayError
 from assay.probes.framework.session import Progress
 

@@ -11,10 +11,10 @@ from msgspec import structs
 
 from assay.audit.plans import store
 from assay.audit.plans.cells import Cell, digest
-from assay.audit.plans.executors import Executor, Needs, Worker
 from assay.audit.plans.job import Baseline, CellJob
 from assay.audit.plans.settings import input_files, with_files, with_role
 from assay.audit.plans.store import CellRecord
+from assay.audit.plans.workers import Executor, Needs, Worker
 from assay.errors import AssayError, RunError
 from assay.evidence.matrix import Row
 from assay.evidence.run import lock_folder, refuse_unless_empty
