@@ -3,6 +3,7 @@
 Arguments: PORT, then NAME=VALUE words. `k` drafts, `empty` answers blankly, `thinks` obeys enable_thinking,
 `die=N` exits at request N, `hold=FILE` hangs at request 5 unless FILE exists, `say` is logged, `guest` counts
 someone else's drafts, `quiet` leaves out per-request figures, and `bare` leaves out the counters.
+`blab` logs an error that holds the key of its --api-key flag, and the variable SERVER_KEY.
 """
 
 import json
@@ -88,6 +89,9 @@ class Handler(socketserver.StreamRequestHandler):
 
 
 print(given.get("say", "starting"), "KV cache size: 4,096 tokens", os.environ.get("NOTE", ""), flush=True)
+if "blab" in given:
+    key = given["--api-key"] or sys.argv[sys.argv.index("--api-key") + 1]
+    print("CUDA out of memory while serving", key, os.environ.get("SERVER_KEY", ""), flush=True)
 socketserver.ThreadingTCPServer.daemon_threads = True
 socketserver.ThreadingTCPServer.request_queue_size = 64
 socketserver.ThreadingTCPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()

@@ -136,7 +136,8 @@ def launch(
     with _reserved_port() as port:
         arguments = [argument.replace(PORT, str(port)) for argument in command]
         added = {name: value.replace(PORT, str(port)) for name, value in (env or {}).items()}
-        keys = KnownKeys([*hide, *command_keys(arguments), *environment_keys({**os.environ, **added})])
+        in_variables = environment_keys(os.environ) + environment_keys(added, for_server=True)
+        keys = KnownKeys([*hide, *command_keys(arguments), *in_variables])
         order = {
             "command": arguments,
             "env": {"PYTHONUNBUFFERED": "1", **os.environ, **added, _MARK: mark},

@@ -14,6 +14,10 @@ _FLAG = rf"(?:--?[\w-]{{0,40}}{_NAME}|-hft)"
 _VARIABLE = r"(?-i:[A-Z0-9_]{0,60}(?:KEYS?|TOKEN|SECRET|PASSWORD))"
 _KEY_FLAG = re.compile(_FLAG, re.I)
 _KEY_VARIABLE = re.compile(_VARIABLE)
+# A shell also holds the likes of MODEL_KEY and EOS_TOKEN, whose values a reply must keep.
+_CREDENTIAL_VARIABLE = re.compile(
+    r"\w*((API|ACCESS|SECRET|ADMIN|MASTER)_?KEYS?|(HF|HUB|GH|API|AUTH|ACCESS|SESSION)_TOKEN|SECRET|PASSWORD)"
+)
 # Within one word: --api-key=K, `env HF_TOKEN=K`, or a whole script given to `sh -c`. $NAME is no key.
 _KEY_IN_WORD = re.compile(
     rf"""(?<![\w-])(?P<label>{_FLAG}(?:=|\s+)|{_VARIABLE}=)(?!"?\$)(?P<key>'[^']*'|"[^"]*"|\S+)""", re.I
@@ -36,8 +40,10 @@ def url_passwords(texts: Iterable[str]) -> list[str]:
     return [password for text in texts for password in _URL_PASSWORD.findall(text)]
 
 
-def environment_keys(env: Mapping[str, str]) -> list[str]:
-    named = [value.strip() for name, value in env.items() if _KEY_VARIABLE.fullmatch(name)]
+def environment_keys(env: Mapping[str, str], *, for_server: bool = False) -> list[str]:
+    """Variables that were set `for_server`, as a plan's are, count by any name that suggests a key."""
+    key_name = _KEY_VARIABLE if for_server else _CREDENTIAL_VARIABLE
+    named = [value.strip() for name, value in env.items() if key_name.fullmatch(name)]
     return [*named, *url_passwords(value for value in env.values() if "://" in value)]
 
 

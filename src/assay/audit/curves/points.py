@@ -13,6 +13,7 @@ from assay.audit.curves.counts import Counts, count_drafts
 from assay.audit.curves.order import cell_id
 from assay.audit.curves.probe import NAME, REPLIES
 from assay.audit.plans import store
+from assay.client.masking import KnownKeys
 from assay.curves.summary import Point
 from assay.errors import AssayError
 from assay.evidence.manifest import ArmRecord, Prompt
@@ -61,7 +62,7 @@ def _log(run: Run) -> LogScan | None:
     note, path = run.notes.get(LOG, CANDIDATE, "scan"), run.folder.parent / store.LOG
     if note is None or not path.is_file():
         return None
-    then, now = msgspec.convert(note.value, LogScan), scan_log(path)
+    then, now = msgspec.convert(note.value, LogScan), scan_log(path, hide=KnownKeys().hide)
     if now.lines < then.lines:
         return None
     kinds = {event.kind for event in then.events}
