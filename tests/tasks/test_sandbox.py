@@ -2,10 +2,12 @@
 
 import contextlib
 import ctypes
+import itertools
 import marshal
 import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -137,11 +139,37 @@ def test_limits(grade, monkeypatch, code, outcome, reason):
     assert next_one.passed
 
 
-def test_a_solution_that_lifts_its_timer_still_ends(sandbox):
-    code = "import signal; signal.setitimer(signal.ITIMER_PROF, 0)\nwhile True: pass"
+@pytest.mark.parametrize(("cpu_s", "outcome"), [(0.18, Outcome.PASSED), (0.4, Outcome.TIMEOUT)])
+def test_a_limit_is_exact_and_allows_for_a_shared_core(grade, monkeypatch, cpu_s, outcome):
+    monkeypatch.setattr(execution, "CONTEST_CPU_S", 0.1)
+    burn = f"import time\nend = time.process_time() + {cpu_s}\nwhile time.process_time() < end: pass"
+    assert grade(PRINTS_DONE, f"{burn}\nprint('done')")[0].outcome is outcome
+
+
+def test_limits_do_not_rest_on_the_kernels_sampled_clock(grade):
+    code = "import signal; print('done' if signal.getitimer(signal.ITIMER_PROF)[0] == 0 else 'sampled')"
+    assert grade(PRINTS_DONE, code)[0].passed
+
+
+def test_a_process_that_has_answered_is_not_charged_for_waiting(monkeypatch):
+    monkeypatch.setattr(process, "IDLE_S", 0.2)
+    # On a busy machine every answer is long in coming, and its process is asleep again when it is read.
+    monkeypatch.setattr(process, "time", SimpleNamespace(monotonic=itertools.count().__next__))
+    ours, theirs = socket.socketpair()
+    with theirs, subprocess.Popen(["cat"], stdin=theirs, stdout=theirs) as echo:
+        with process.Process(echo.pid, ours, lambda pid: 0) as running:
+            for _ in range(200):
+                running.send(b"V", b"answer")
+                assert running.receive() == (b"V", b"answer")
+        echo.kill()
+
+
+@pytest.mark.parametrize("lifted", ["t.STEP,", pytest.param("t.STEP, t.WHOLE_JOB", marks=pytest.mark.slow)])
+def test_a_solution_that_lifts_its_timers_still_ends(sandbox, lifted):
+    code = f"t = sys.modules['inside.timers']\nfor timer in {lifted}: timer.limit(0)\nwhile True: pass"
     with (
         Sandbox(sandbox) as box,
-        box.start("program", 1, code=code, preamble="", cpu_s=0.1) as running,
+        box.start("program", 1, code=code, preamble="import sys", cpu_s=0.1) as running,
         pytest.raises(Ended, match="CPU time"),
     ):
         running.receive()

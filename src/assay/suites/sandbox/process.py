@@ -1,6 +1,7 @@
 """Assay's end of one confined process. Whatever it sends is hostile: bytes to compare, never to decode."""
 
 import contextlib
+import select
 import signal
 import socket
 import time
@@ -44,7 +45,7 @@ class Process:
             try:
                 data = data[self._channel.send(data) :]
             except TimeoutError:
-                self._watch(_POLL_S)
+                self._watch(_POLL_S, lambda: False)
             except ConnectionError:
                 return  # The next `receive` says why.
 
@@ -63,6 +64,11 @@ class Process:
         return tag, payload
 
     def _fill(self, size: int) -> None:
+        def answered() -> bool:
+            pending = select.poll()
+            pending.register(self._channel, select.POLLIN)
+            return len(self._buffer) >= size or bool(pending.poll(0))
+
         while len(self._buffer) < size:
             started = time.monotonic()
             try:
@@ -75,9 +81,10 @@ class Process:
                 if not data:
                     self._explain_exit()
                 self._buffer += data
-            self._watch(time.monotonic() - started)
+            self._watch(time.monotonic() - started, answered)
 
-    def _watch(self, waited_s: float) -> None:
+    def _watch(self, waited_s: float, answered: Callable[[], bool]) -> None:
+        """A process that has answered sleeps until its next order. That wait is Assay's, not its own."""
         self._waited_s += waited_s
         if self._waited_s < _POLL_S:
             return
@@ -88,7 +95,7 @@ class Process:
                     raise Ended(Outcome.ERROR, f"over the limit of {MAX_THREADS} threads")
                 cpu_s += sum(process.cpu_times()[:2])
                 asleep &= process.status() not in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
-        if asleep and cpu_s == self._cpu_s:
+        if asleep and cpu_s == self._cpu_s and not answered():
             self._idle_s += min(self._waited_s, 2 * _POLL_S)
         self._waited_s, self._cpu_s = 0.0, cpu_s
         if self._idle_s > IDLE_S:

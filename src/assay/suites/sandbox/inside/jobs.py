@@ -2,7 +2,6 @@
 
 import importlib
 import marshal
-import signal
 import sys
 import threading
 import time
@@ -10,14 +9,9 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from . import oracles, values, wire
+from . import oracles, timers, values, wire
 
 LOAD_CPU_S = 15.0
-
-
-def limit_cpu(seconds: float) -> None:
-    """The kernel ends the process after this much more CPU time, even inside C code. 0 lifts the limit."""
-    signal.setitimer(signal.ITIMER_PROF, seconds)
 
 
 def new_module(name: str) -> dict[str, Any]:
@@ -33,9 +27,9 @@ def load(code: str, preamble: str = "", name: str = "solution") -> dict[str, Any
 
 
 def _function(code: str, entry_point: str, preamble: str = "") -> Callable[..., Any]:
-    limit_cpu(LOAD_CPU_S)
+    timers.STEP.limit(LOAD_CPU_S)
     scope = load(code, preamble)
-    limit_cpu(0)
+    timers.STEP.limit(0)
     function: Callable[..., Any] | None = scope.get(entry_point)
     if preamble and "Solution" in scope:  # Contest solutions are methods.
         function = getattr(scope["Solution"](), entry_point, None)
@@ -50,9 +44,9 @@ def call(
     """Calls a solution on each input and reports what it returned."""
     function, seen = _function(code, entry_point, preamble), oracles.VIEWS[view]
     for index, arguments in enumerate(marshal.loads(inputs)):
-        limit_cpu(slow.get(index, cpu_s))
+        timers.STEP.limit(slow.get(index, cpu_s))
         result = seen(function(*arguments))
-        limit_cpu(0)
+        timers.STEP.limit(0)
         try:
             digest, data = values.fingerprint(result)
         except values.NotData as error:
@@ -102,7 +96,7 @@ def compare(code: str, entry_point: str, view: str, rule: str, inputs: bytes, ou
 
 def program(code: str, preamble: str, cpu_s: float) -> None:
     """Runs a whole program on the standard input and output that it was given."""
-    limit_cpu(cpu_s)
+    timers.STEP.limit(cpu_s)
     # The streams inherited from the server believe that they are still on the null device.
     sys.stdin = sys.__stdin__ = open(0, encoding="utf-8", closefd=False)  # type: ignore[misc]  # noqa: SIM115
     output = open(1, "w", encoding="utf-8", closefd=False)  # noqa: SIM115
@@ -137,8 +131,8 @@ def equate(cpu_s: float) -> None:
     wire.send(wire.PASSED)
     while True:
         expected, given = marshal.loads(wire.receive()[1])
-        limit_cpu(cpu_s)
+        timers.STEP.limit(cpu_s)
         # By default it rounds to six places, where .0000672 equals .000067.
         equal = verifier.verify(parse(expected), parse(given), float_rounding=12, timeout_seconds=None)
-        limit_cpu(0)
+        timers.STEP.limit(0)
         wire.send(wire.PASSED if equal else wire.WRONG)

@@ -25,7 +25,7 @@ ALLOWED: dict[str, tuple[int, int | None]] = {
     "newfstatat": (262, 79), "readlinkat": (267, 78), "faccessat": (269, 48), "pselect6": (270, 72),
     "ppoll": (271, 73), "set_robust_list": (273, 99), "epoll_pwait": (281, 22), "epoll_create1": (291, 20),
     "dup3": (292, 24), "getrandom": (318, 278), "statx": (332, 291), "rseq": (334, 293),
-    "faccessat2": (439, 439),
+    "faccessat2": (439, 439), "timer_settime": (223, 110),
 }
 CONDITIONAL: dict[str, tuple[int, int | None]] = {
     "open": (2, None), "ioctl": (16, 29), "socketpair": (53, 199), "clone": (56, 220), "fcntl": (72, 25),

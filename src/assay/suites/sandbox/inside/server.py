@@ -14,7 +14,7 @@ import socket
 import sys
 from collections.abc import Callable
 
-from . import confine, jobs, remote, values, wire
+from . import confine, jobs, remote, timers, values, wire
 
 # Imported once here rather than in every job.
 _COMMON = ("atexit", "bisect", "copy", "datetime", "heapq", "statistics", "string", "typing")
@@ -77,7 +77,10 @@ def _child(descriptors: list[int], cpu_s: int, calls: bytes) -> None:
         for copy, place in zip(copies, places, strict=False):
             os.dup2(copy, place)
         os.closerange(16, 64)
-        confine.set_limits(cpu_s, strict=bool(calls))
+        timers.STEP.create()
+        timers.WHOLE_JOB.create()
+        timers.WHOLE_JOB.limit(cpu_s)
+        confine.set_limits(cpu_s * timers.SHARED_CORE_SLOWDOWN * timers.TICK_OVERCHARGE, strict=bool(calls))
         if calls:
             confine.restrict_calls(calls)
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
