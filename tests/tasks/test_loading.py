@@ -73,6 +73,17 @@ def test_a_download_is_checked_cached_and_repaired(mirror, tmp_path):
     assert fetch(source).read_bytes() == b"rows"
 
 
+def test_a_folder_can_be_the_mirror(tmp_path, monkeypatch, capfd):
+    source = Source("https://example.org/rows.jsonl", hashlib.sha256(b"from a folder").hexdigest())
+    (tmp_path / "rows.jsonl").write_bytes(b"from a folder")
+    monkeypatch.setenv("ASSAY_DATA_URL", str(tmp_path))
+    with pytest.raises(DownloadError, match="Start it with"):
+        fetch(source)
+    monkeypatch.setenv("ASSAY_DATA_URL", tmp_path.as_uri())
+    assert fetch(source).read_bytes() == b"from a folder"
+    assert capfd.readouterr() == ("", "")
+
+
 @pytest.mark.parametrize(
     ("name", "source", "file", "count"),
     [

@@ -1,16 +1,15 @@
 """Fetches pinned, checksummed data files from their official homes into a cache."""
 
-import hashlib
 import http.client
 import os
-import tempfile
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 from assay.errors import AssayError, InputError, require
@@ -71,19 +70,21 @@ def fetch(source: Source, flag: str = "--data") -> Path:
     url = _address(source.url)
     if not _MAY_DOWNLOAD.get():
         raise DownloadError(f"{source.name} is not cached yet, and would be downloaded from {url}.")
+    if not urlsplit(url).scheme:
+        raise DownloadError(
+            f"The mirror in ASSAY_DATA_URL or HF_ENDPOINT gives {url}. Start it with https://."
+        )
+    import pooch
+
+    pooch.get_logger().setLevel("WARNING")
     advice = f"Get {source.name} another way and pass it with {flag} FILE."
+    transfer = partial(_transfer, source.max_bytes)
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        # Only a whole, verified file ever has the cached name.
-        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-            partial = Path(folder) / source.name
-            with urllib.request.urlopen(url, timeout=_TIMEOUT_S) as reply, partial.open("wb") as file:
-                digest = _copy(reply, file, source.max_bytes)
-            if digest != source.sha256:
-                raise DownloadError(f"{url} has sha256 {digest}, not the pinned {source.sha256}. {advice}")
-            partial.replace(target)
-    except (OSError, ValueError, http.client.HTTPException) as error:
+        pooch.retrieve(url, f"sha256:{source.sha256}", source.name, target.parent, downloader=transfer)
+    except (OSError, http.client.HTTPException) as error:
         raise DownloadError(f"Cannot download {url} into {target.parent}: {error}. {advice}") from error
+    except ValueError as error:
+        raise DownloadError(f"{url} is not the pinned file: {str(error).rstrip('.')}. {advice}") from error
     return target
 
 
@@ -92,15 +93,13 @@ def _address(url: str) -> str:
     return mirror.rstrip("/") + urlsplit(url).path if mirror else url
 
 
-def _copy(reply: IO[bytes], file: IO[bytes], max_bytes: int) -> str:
-    digest, size = hashlib.sha256(), 0
-    while chunk := reply.read(_CHUNK_BYTES):
-        size += len(chunk)
-        if size > max_bytes:
-            raise ValueError(f"it is over {max_bytes / 2**20:g} MiB, larger than the pinned file")
-        digest.update(chunk)
-        file.write(chunk)
-    return digest.hexdigest()
+def _transfer(max_bytes: int, url: str, path: str, _registry: object) -> None:
+    """Pooch's own downloader has no size limit, and knows neither file: mirrors nor the system's CAs."""
+    with urllib.request.urlopen(url, timeout=_TIMEOUT_S) as reply, Path(path).open("wb") as file:
+        while chunk := reply.read(_CHUNK_BYTES):
+            file.write(chunk)
+            if file.tell() > max_bytes:
+                raise OSError(f"it is over {max_bytes / 2**20:g} MiB, larger than the pinned file")
 
 
 def is_parquet(path: str | Path) -> bool:
