@@ -5,7 +5,7 @@ It shows no token ids and has no other route, so the probes must manage with wha
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import aiohttp
 from aiohttp import web
@@ -25,6 +25,7 @@ class Proxy:
     chunk: Callable = _nothing  # edits a chunk or a whole reply, given the body
     error_message: str = "not supported"
     errors_in_stream: bool = False  # that status comes as an event, after HTTP 200
+    listed: dict = field(default_factory=dict)  # more fields for its entry in /v1/models
 
     def app(self):
         app = web.Application()
@@ -33,7 +34,7 @@ class Proxy:
         return app
 
     async def _models(self, request):
-        return web.json_response({"data": [{"id": "any", "owned_by": "someone"}]})
+        return web.json_response({"data": [{"id": "any", "owned_by": "someone"} | self.listed]})
 
     async def _forward(self, path, body):
         key = (self.upstream, path, json.dumps(body))

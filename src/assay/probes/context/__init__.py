@@ -16,8 +16,9 @@ _USUAL_REACH, _THOROUGH_REACH, _BLIND_REACH = 9000, 141_000, 4400
 RETRIEVAL = Check(
     "context.retrieval",
     "a planted code is found at every length",
-    "Attention goes wrong at some prompt lengths: a kernel or chunk boundary, a sliding window or RoPE "
-    "setting, or a quantised KV cache. Retry with a 16-bit cache and another attention backend.",
+    "Attention goes wrong at some prompt lengths: a real window smaller than the prompt and its reply, a "
+    "kernel or chunk boundary, or a sliding window or RoPE setting. Check the context length, and retry "
+    "with another attention backend.",
 )
 AGAINST_BASELINE = Check(
     "context.baseline",
@@ -57,10 +58,21 @@ async def collect(session: Session[Options]) -> None:
 
 
 def judge(view: View[Options]) -> Iterator[Finding]:
-    yield _with_reach(view, tally(view, RETRIEVAL, ladder.retrieval))
+    yield _with_reach(view, tally(view, RETRIEVAL, ladder.retrieval, claim=f"{RETRIEVAL.expected} tried"))
     if view.baseline:
         yield tally(view, AGAINST_BASELINE, ladder.every_miss)
-    yield tally(view, WINDOW, window.observe)
+    yield _window(view)
+
+
+def _window(view: View[Options]) -> Finding:
+    """Only a refusal of an over-long prompt earns a pass: shorter prompts cannot show truncation."""
+    whole, untested = window.read_whole(view.candidate), window.untested(view.candidate)
+    finding = tally(view, WINDOW, window.observe, claim=f"{whole}, and one beyond the window is refused")
+    if untested is None or finding.status not in (Status.PASS, Status.SKIPPED):
+        return finding
+    summary = f"{untested}; {whole}" if finding.status is Status.PASS else untested
+    figures = finding.figures | {"smallest_rate_seen": None, "not_measured": untested}
+    return replace(finding, status=Status.SKIPPED, summary=summary, figures=figures)
 
 
 def _with_reach(view: View[Options], finding: Finding) -> Finding:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
+from assay.probes.context.overflow import cause_of_miss, cutting_length, ran_out_of_room
 from assay.probes.framework import Arm, ArmView, Observation, Session, controlled, send_controlled
 from assay.probes.framework.documents import MOST_TOKENS_A_SENTENCE, missed, notebook, six_digits
 from assay.probes.framework.thinking import Mode
@@ -22,6 +23,7 @@ _FIRST_TOKENS = 1100  # a tenth past each power of two, where cliffs lie
 _FULL_RUNGS_UP_TO = 5000
 _SEARCHES = 2
 _CLIFF_WIDTH = 1.04
+_NO_ROOM = "the window ended before the reply did"
 _QUESTION = "What is the door code? Reply with the number only."
 
 
@@ -149,12 +151,19 @@ def _searched(arm: ArmView) -> Iterator[Observation]:
     for key in arm.keys(""):
         if key.endswith("~control1"):
             seen = controlled(arm, key.removesuffix("~control1"), missed)
+            case = arm.reply(seen.key)
+            if case is None or ran_out_of_room(arm, case):
+                continue
             if seen.problem:
-                bad, good = (_length(arm.reply(name)) for name in (seen.key, key))
-                where = f"right at {good:,} prompt tokens and wrong at {bad:,}"
-                yield seen._replace(problem=f"{where}: {seen.problem}")
+                where = f"right at {_length(arm.reply(key)):,} prompt tokens and wrong at {_length(case):,}"
+                yield _explained(seen._replace(problem=f"{where}: {seen.problem}"), case, cutting_length(arm))
             elif seen.undecided:
                 yield seen
+
+
+def _explained(seen: Observation, miss: Reply, cut_at: int | None) -> Observation:
+    cause = cause_of_miss(miss, cut_at)
+    return seen._replace(symptom="overran" if cause else "missed", cause=cause)
 
 
 def _confirmed(arm: ArmView) -> bool:
@@ -170,11 +179,15 @@ def cases(arm: ArmView) -> list[Reply]:
     return [reply for reply in arm.replies(RUNG) if "~" not in reply.key]
 
 
+def _had_no_room(arm: ArmView, reply: Reply) -> bool:
+    return reply.ok and bool(missed(reply)) and ran_out_of_room(arm, reply)
+
+
 def reading(arm: ArmView) -> tuple[int, int | None]:
     """The longest prompt up to which the model reads, and the length at which it no longer does."""
     longest = 0
     for _, group in groupby(cases(arm), lambda reply: reply.tags["rung"]):
-        rung = [reply for reply in group if reply.ok]
+        rung = [reply for reply in group if reply.ok and not _had_no_room(arm, reply)]
         misses = [reply for reply in rung if missed(reply)]
         lasting = any(arm.exchange(f"{reply.key}~control1") for reply in misses)
         if misses and (lasting or 2 * len(misses) >= len(rung)):
@@ -186,14 +199,22 @@ def reading(arm: ArmView) -> tuple[int, int | None]:
 def retrieval(arm: ArmView) -> Iterator[Observation]:
     yield from _searched(arm)
     for reply in cases(arm):
-        if not reply.ok or missed(reply):
+        if _had_no_room(arm, reply):
+            yield Observation(f"{reply.key}/first", (reply.id,), skipped=_NO_ROOM)
+        elif not reply.ok or missed(reply):
             yield Observation(f"{reply.key}/first", (reply.id,), skipped=reply.failure or "the model slipped")
         else:
             yield Observation(reply.key, (reply.id,))
 
 
 def every_miss(arm: ArmView) -> Iterator[Observation]:
+    cut_at = cutting_length(arm)
     for reply in cases(arm):
-        if reply.ok:
-            miss = missed(reply)
-            yield Observation(reply.key, (reply.id,), miss and f"at {_length(reply):,} tokens, {miss}")
+        seen = Observation(reply.key, (reply.id,))
+        if _had_no_room(arm, reply):
+            yield seen._replace(skipped=_NO_ROOM)
+        elif reply.ok and missed(reply):
+            problem = f"at {_length(reply):,} tokens, {missed(reply)}"
+            yield _explained(seen._replace(problem=problem), reply, cut_at)
+        elif reply.ok:
+            yield seen

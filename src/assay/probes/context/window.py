@@ -3,15 +3,35 @@
 from collections.abc import Iterator
 
 from assay.probes.context.ladder import Ladder, cases
+from assay.probes.context.overflow import counted_prompts, cutting_length, expected_tokens, was_cut
 from assay.probes.framework import ArmView, Observation
 from assay.probes.framework.documents import notebook
 from assay.records import Reply
 
 EDGE = "edge/"
+_OVER, _OVERRUNS = f"{EDGE}over", f"{EDGE}overruns"
 _LONGEST_REFUSAL_TESTED = 140_000
 _ROOM_TOKENS = 64
-_KEPT_SHARE = 0.9  # of the expected tokens; the estimate is good to about 1%
+_COUNT_ERROR = (
+    0.05  # Assay estimates, a gateway may count with another tokenizer, and servers reserve tokens.
+)
+_NEAR_SHARE = 0.98  # of the window
+_INSIDE_SHARE = 0.92  # of the window: a refusal here is beyond any error of counting
+_TOO_LONG_STATUSES = (400, 413, 422)
 _TASK = "Describe the notebook at length."
+_CUTS = (
+    "The server cuts a long prompt instead of refusing it. Raise its context length, or turn off its "
+    "truncation where it has such a setting."
+)
+
+
+def _correction(arm: ArmView) -> float:
+    """The server's count over the estimate, on the longest rung. A lower one may be a cut, so is ignored."""
+    rungs = [reply for reply in counted_prompts(arm) if not reply.key.startswith(EDGE)]
+    if not rungs:
+        return 1.0
+    longest = max(rungs, key=expected_tokens)
+    return max(1.0, (longest.usage.prompt_tokens or 0) / expected_tokens(longest))
 
 
 async def send_edges(ladder: Ladder, reach: int) -> None:
@@ -20,44 +40,75 @@ async def send_edges(ladder: Ladder, reach: int) -> None:
     window = arm.server.context_tokens
     if not window or not scale.measured:
         return
+    correction = _correction(arm.view)
 
     async def send(name: str, tokens: float, budget: int, padding: int = 0) -> Reply:
-        sentences = scale.sentences(tokens)
+        sentences = scale.sentences(tokens / correction)
         text = notebook(session.fresh(arm.name, "edge"), sentences, padding=padding) + _TASK
         tags = {"tokens": scale.tokens(sentences), "may_repeat": True}
         request = ladder.mode.chat(arm, text, budget, max_tokens=budget, temperature=0, tags=tags)
         return await arm.send(EDGE + name, request)
 
     if window <= 1.25 * reach:
-        near = 0.98 * window - _ROOM_TOKENS
-        if spent := (await send("near", near, 1)).usage.prompt_tokens:
+        near = _NEAR_SHARE * window - _ROOM_TOKENS
+        reply = await send("near", near, 1)
+        if reply.refused:
+            await send("inside", _INSIDE_SHARE * window - _ROOM_TOKENS, 1)
+        elif reply.usage.prompt_tokens:
             # Eight tokens are left: first ask for seven, and then for more than there is room for.
-            await send("fits", near, 7, max(0, window - spent - 8))
-            await send("overruns", near, _ROOM_TOKENS, max(0, window - spent - 8))
+            padding = max(0, window - reply.usage.prompt_tokens - 8)
+            await send("fits", near, 7, padding)
+            await send("overruns", near, _ROOM_TOKENS, padding)
     if window <= max(reach, _LONGEST_REFUSAL_TESTED):
         await send("over", 1.25 * window + 200, 1)
 
 
 def observe(arm: ArmView) -> Iterator[Observation]:
-    window = arm.server.context_tokens
+    window, correction, cut_at = arm.server.context_tokens, _correction(arm), cutting_length(arm)
     for reply in (*cases(arm), *arm.replies(EDGE)):
-        expected, counted = reply.tags["tokens"], reply.usage.prompt_tokens
-        cited = (reply.id,)
-        if reply.ok and reply.key == f"{EDGE}over" and window and counted and counted > window:
-            problem = f"a prompt of {counted:,} tokens was served, in a stated window of {window:,}"
-            yield Observation(reply.key, cited, problem)
-        elif reply.ok and expected and counted:
-            problem = f"a prompt of about {expected:,} tokens was silently cut to {counted:,}"
-            yield Observation(reply.key, cited, problem if counted < _KEPT_SHARE * expected else None)
-        elif reply.key in (f"{EDGE}over", f"{EDGE}overruns"):
-            broke = not reply.ok and not reply.refused
+        seen = Observation(reply.key, (reply.id,))
+        if reply.ok and expected_tokens(reply) and reply.usage.prompt_tokens:
+            yield _served(seen, reply, window, cut_at)
+        elif reply.refused and reply.key in (_OVER, _OVERRUNS):
+            yield seen
+        elif not reply.ok and reply.key in (_OVER, _OVERRUNS):
             problem = f"a request too long for the window got no clean refusal: {reply.failure}"
-            yield Observation(reply.key, cited, problem if broke else None)
-        elif (
-            reply.http_status in (400, 413, 422)
-            and window
-            and expected
-            and (reply.request.token_limit or 0) + expected < window
-        ):
-            problem = f"about {expected:,} tokens were refused, in a window of {window:,}: {reply.failure}"
-            yield Observation(reply.key, cited, problem)
+            yield seen._replace(problem=problem, symptom="broke")
+        elif reply.http_status in _TOO_LONG_STATUSES and window and expected_tokens(reply):
+            yield _refused(seen, reply, window, round(correction * expected_tokens(reply)))
+
+
+def _served(seen: Observation, reply: Reply, window: int | None, cut_at: int | None) -> Observation:
+    expected, counted = expected_tokens(reply), reply.usage.prompt_tokens or 0
+    if reply.key == _OVER and window and counted > window:
+        problem = f"a prompt of {counted:,} tokens was served, in a stated window of {window:,}"
+        return seen._replace(problem=problem, symptom="served")
+    if was_cut(reply, cut_at):
+        problem = f"a prompt of about {expected:,} tokens was silently cut to {counted:,}"
+        symptom = "cut beyond the window" if reply.key == _OVER else "cut"
+        return seen._replace(problem=problem, symptom=symptom, cause=_CUTS)
+    return seen
+
+
+def _refused(seen: Observation, reply: Reply, window: int, tokens: int) -> Observation:
+    what = f"about {tokens:,} tokens were refused, in a window of {window:,}"
+    if (1 + _COUNT_ERROR) * tokens + (reply.request.token_limit or 0) < window:
+        return seen._replace(problem=f"{what}: {reply.failure}", symptom="refused")
+    return seen._replace(skipped=f"{what}, which with the reply is too near its edge to judge")
+
+
+def read_whole(arm: ArmView) -> str:
+    longest = max((reply.usage.prompt_tokens or 0 for reply in counted_prompts(arm)), default=0)
+    return f"prompts of up to {longest:,} tokens are read whole"
+
+
+def untested(arm: ArmView) -> str | None:
+    """Why no over-long prompt was seen to be refused, if none was."""
+    over, window = arm.reply(_OVER), arm.server.context_tokens
+    if over is not None:
+        return None if over.refused else "the server took an over-long prompt and did not count it"
+    if not window:
+        return "the server states no window, so no over-long prompt was sent"
+    if not counted_prompts(arm):
+        return "the server's token counts gave no way to size a prompt, so no over-long one was sent"
+    return f"no prompt beyond the window of {window:,} tokens was sent, as that is too costly"
