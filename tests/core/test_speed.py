@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import assay as api
+from assay.probes.framework.causes import GUESS
 from assay.probes.speed.speedup import _gate
 from assay.stats.intervals import geometric_mean, t_quantile
 
@@ -135,3 +136,81 @@ def test_the_interval_covers_at_its_stated_rate():
         ).interval()
         covered += low < 1 < high
     assert 0.935 < covered / 2000 < 0.965
+
+
+def with_reasoning_tokens(folder, count, arm="candidate"):
+    """Adds tokens that were never streamed to each reply's final usage."""
+
+    def inflate(exchange):
+        if exchange["arm"] != arm or not exchange["key"].startswith("round/"):
+            return
+        *events, last, done, end = exchange["raw"].split("\n\n")
+        chunk = json.loads(last.removeprefix("data: "))
+        chunk["usage"]["completion_tokens"] += count
+        chunk["usage"]["total_tokens"] += count
+        chunk["usage"]["completion_tokens_details"] = {"reasoning_tokens": count}
+        exchange["raw"] = "\n\n".join([*events, f"data: {json.dumps(chunk)}", done, end])
+
+    rewrite(folder / "exchanges.jsonl", inflate)
+
+
+@pytest.mark.parametrize("running_usage", [True, False])
+def test_hidden_reasoning_is_no_speed_up(mock, tmp_path, running_usage):
+    api.compare(*(mock(running_usage=running_usage).url for _ in range(2)), out=tmp_path, **SMALL)
+    with_reasoning_tokens(tmp_path, 90)
+    on_clock(tmp_path, {"baseline": 0.01, "candidate": 0.01}, jitter=0.005)
+    result = api.judge(tmp_path, min_speedup=2)
+    assert result.find("speed.speedup").status == "fail"
+    assert result.find("speed.speedup").figures["speedup"] == pytest.approx(1, abs=0.02)
+    assert "hidden reasoning" in result.find("speed.prefill").figures["not_measured"]
+
+
+def test_summarised_reasoning_has_no_decode_speed(mock, tmp_path):
+    api.check(mock(thinking_tokens=6).url, out=tmp_path, **SMALL)
+    with_reasoning_tokens(tmp_path, 90)
+    on_clock(tmp_path, {"candidate": 0.01})
+    assert "only part of the reasoning" in api.judge(tmp_path).find("speed.decode").figures["not_measured"]
+
+
+def throttle(folder, name, wait_s=30.0):
+    """The first request of one round waited after a 429, and the round with it."""
+
+    def wait(exchange):
+        if exchange["key"] == f"{name}/0/0":
+            exchange["throttled_s"] = wait_s
+
+    def lengthen(note):
+        if note["key"] == name:
+            note["value"]["wall_s"] += wait_s
+
+    rewrite(folder / "exchanges.jsonl", wait)
+    rewrite(folder / "notes.jsonl", lengthen)
+
+
+def test_a_wait_after_a_429_is_never_timed(mock, tmp_path):
+    api.check(mock().url, out=tmp_path, concurrency="1,2", **SMALL)
+    on_clock(tmp_path, {"candidate": 0.01})
+    throttle(tmp_path, "round/1/prose/0")
+    throttle(tmp_path, "round/2/prose/0")
+    findings = api.judge(tmp_path).findings
+    alone, together = (finding for finding in findings if finding.check == "speed.throughput")
+    assert alone.figures["tokens_per_s"] == pytest.approx(30 / 0.35)
+    assert "1 as throttled" in alone.summary
+    assert together.figures["tokens_per_s"] is None and "throttled" in together.summary
+
+
+def test_a_slow_candidate_that_does_not_speculate_is_not_told_of_drafts(mock, tmp_path):
+    api.compare(mock().url, mock().url, out=tmp_path, **SMALL)
+    on_clock(tmp_path, {"baseline": 0.01, "candidate": 0.02}, jitter=0.005)
+    cause = api.judge(tmp_path).find("speed.speedup").cause
+    assert cause.startswith(GUESS) and "draft" not in cause
+
+
+def test_capacity_is_no_more_than_the_server_s_slots(mock, tmp_path):
+    api.check(mock().url, out=tmp_path, **SMALL)
+    on_clock(tmp_path, {"candidate": 0.01})
+    manifest = json.loads((tmp_path / "run.json").read_text())
+    manifest["arms"]["candidate"]["server"] |= {"kv_capacity_tokens": 4096, "slots": 1}
+    (tmp_path / "run.json").write_text(json.dumps(manifest))
+    finding = api.judge(tmp_path).find("speed.capacity")
+    assert finding.figures["max_concurrency"] == 1 and "at most 1 at once" in finding.summary

@@ -193,7 +193,7 @@ def parse(exchange: Exchange) -> Reply:
     request, raw = exchange.request, raw_bytes(exchange)
     head: dict[str, Any] = {
         name: getattr(exchange, name)
-        for name in ("id", "arm", "key", "request", "http_status", "started_at", "elapsed_s")
+        for name in ("id", "arm", "key", "request", "http_status", "started_at", "elapsed_s", "throttled_s")
     }
     if exchange.http_status != 200:
         body = _whole_body(raw)

@@ -20,6 +20,7 @@ from assay.evidence.manifest import ArmRecord, Prompt
 from assay.evidence.run import Run
 from assay.evidence.serverlog import LogScan, scan_log
 from assay.probes.framework import ArmView
+from assay.probes.speed.measure import streamed_tokens
 from assay.records import CANDIDATE, Reply
 from assay.stats.intervals import t_quantile
 
@@ -109,6 +110,8 @@ def _decoding(reply: Reply) -> tuple[float, float] | None:
     """Tokens after the first chunk, and the seconds that they took."""
     timing, tokens = reply.timing, reply.usage.completion_tokens
     if not reply.ok or timing is None or not tokens or tokens < _MIN_TIMED_TOKENS:
+        return None
+    if streamed_tokens(reply) != tokens:
         return None
     first = timing.first_chunk_tokens or max(1, round(timing.first_chunk_share * tokens))
     seconds = timing.last_token_s - timing.first_token_s

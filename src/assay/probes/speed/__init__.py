@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from assay.probes.framework import Probe, Session, View
+from assay.probes.framework.causes import guess
 from assay.probes.speed.collect import send_rounds
 from assay.probes.speed.figures import arm_findings, capacity, trusted
 from assay.probes.speed.measure import EMPTY, Measured, measure
@@ -80,7 +81,7 @@ def _blanks(view: View[Options], measured: list[list[Measured]]) -> Iterator[Fin
                 Status.INCONCLUSIVE,
                 f"most speed replies on {workload} were blank, so they have no speed",
                 exchanges=tuple(reply.id for reply in replies if reply),
-                cause="Output may break on prompts of this length. Run the context probe.",
+                cause=guess("Output breaks on prompts of this length. Run the context probe."),
             )
             return
 

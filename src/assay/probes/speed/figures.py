@@ -6,24 +6,32 @@ from statistics import fmean
 from typing import Any
 
 from assay.probes.framework import ArmView
-from assay.probes.speed.measure import Measured, Rate
+from assay.probes.speed.measure import THROTTLED, Measured, Rate
 from assay.records import Finding, Status
 from assay.stats.intervals import Ratio, geometric_mean, percentile
 
 
 def withheld(rounds: list[Measured]) -> str | None:
     """Why these rounds give no figure, if they give none."""
+    # One request at a time is timed alike between waits. Of several, only the luckier rounds would be left.
+    throttled = [measured for measured in rounds if measured.throttled]
+    if throttled and (len(throttled) == len(rounds) or throttled[0].round.concurrency > 1):
+        return (
+            f"{THROTTLED} in {len(throttled)} of {len(rounds)} rounds; raise its rate limit to time this load"
+        )
     if not any(measured.samples for measured in rounds):
         reasons = sum((measured.left_out for measured in rounds), Counter[str]())
         return f"no valid reply: {reasons.most_common(1)[0][0]}" if reasons else "nothing was measured"
-    saturated = [how for measured in rounds if (how := measured.saturation)]
-    if 2 * len(saturated) >= len(rounds):
+    saturated = [how for measured in rounds if not measured.throttled and (how := measured.saturation)]
+    if 2 * len(saturated) >= len(rounds) - len(throttled):
         return f"the client was saturated ({saturated[0]}); give it a free core or lower --concurrency"
     return None
 
 
 def trusted(rounds: list[Measured]) -> list[Measured]:
-    return [] if withheld(rounds) else [measured for measured in rounds if not measured.saturation]
+    if withheld(rounds):
+        return []
+    return [measured for measured in rounds if not measured.saturation and not measured.throttled]
 
 
 def by_workload(rounds: list[Measured], rate: Rate) -> dict[str, list[float]]:
@@ -52,14 +60,12 @@ def arm_findings(arm: ArmView, concurrency: int, rounds: list[Measured]) -> Iter
     sent = sum(measured.round.requests for measured in rounds)
     valid = sum(len(measured.samples) for measured in usable)
     common = {"concurrency": concurrency, "requests": sent, "valid_requests": valid}
-    where = (f" at concurrency {concurrency}" if concurrency > 1 else "") + (
-        f"; {sent - valid} of {sent} replies left out" if 0 < valid < sent else ""
-    )
+    where = _circumstances(arm, concurrency, rounds, sent, valid)
     cited = tuple(sample.id for measured in usable[:4] for sample in measured.samples[:1])
     cited = cited or tuple(exchange for measured in rounds[:4] for exchange in measured.failed[:1])
     parts: tuple[tuple[str, Rate, Any, str], ...] = (
         ("decode", lambda m: m.decode_rate, _decode, "each reply came in one piece"),
-        ("prefill", lambda m: m.prefill_rate, _prefill, "the server gave no count of uncached prompt tokens"),
+        ("prefill", lambda m: m.prefill_rate, _prefill, _why_no_prefill(usable)),
         ("throughput", lambda m: m.throughput, _throughput, "nothing was measured"),
     )
     for name, rate, describe, otherwise in parts:
@@ -77,6 +83,23 @@ def arm_findings(arm: ArmView, concurrency: int, rounds: list[Measured]) -> Iter
         interval = f" ({figures['low']:,.1f} to {figures['high']:,.1f})" if figures["low"] else ""
         summary = f"{ratio.value:,.1f} tokens/s{interval}{detail}{where}"
         yield Finding(f"speed.{name}", arm.name, Status.INFO, summary, figures, cited)
+
+
+def _circumstances(arm: ArmView, concurrency: int, rounds: list[Measured], sent: int, valid: int) -> str:
+    where = f" at concurrency {concurrency}" if concurrency > 1 else ""
+    if arm.server.slots and arm.server.slots < concurrency:
+        where += f", of which the server runs {arm.server.slots:,} at once"
+    if 0 < valid < sent:
+        where += f"; {sent - valid} of {sent} replies left out"
+        throttled = sum(measured.left_out[THROTTLED] for measured in rounds)
+        where += f", {throttled} as throttled" if throttled else ""
+    return where
+
+
+def _why_no_prefill(rounds: list[Measured]) -> str:
+    if any(sample.hides_reasoning for measured in rounds for sample in measured.samples):
+        return "the wait for the first token includes hidden reasoning"
+    return "the server gave no count of uncached prompt tokens"
 
 
 def _decode(rounds: list[Measured], rate: Ratio | None) -> tuple[dict[str, Any], str]:
@@ -121,14 +144,18 @@ def capacity(arm: ArmView, rounds: list[Measured]) -> Finding:
     sizes = [(s.prompt_tokens or 0) + s.tokens for measured in rounds for s in measured.samples]
     if not tokens or not sizes:
         reason = "no reply was timed" if tokens else "the server does not report its KV capacity"
-        figures = {"kv_capacity_tokens": tokens, "max_concurrency": None, "not_measured": reason}
+        figures: dict[str, Any] = {
+            "kv_capacity_tokens": tokens,
+            "max_concurrency": None,
+            "not_measured": reason,
+        }
         return Finding("speed.capacity", arm.name, Status.SKIPPED, reason, figures)
     fits = int(tokens / fmean(sizes))
-    summary = f"the KV cache holds {tokens:,} tokens: {fits:,} requests of {fmean(sizes):,.0f} tokens at once"
-    return Finding(
-        "speed.capacity",
-        arm.name,
-        Status.INFO,
-        summary,
-        {"kv_capacity_tokens": tokens, "max_concurrency": fits},
+    slots = arm.server.slots
+    summary = (
+        f"the KV cache holds {tokens:,} tokens: room for {fits:,} requests of {fmean(sizes):,.0f} tokens"
     )
+    if slots and slots < fits:
+        summary += f", but the server runs at most {slots:,} at once"
+    figures = {"kv_capacity_tokens": tokens, "slots": slots, "max_concurrency": min(fits, slots or fits)}
+    return Finding("speed.capacity", arm.name, Status.INFO, summary, figures)

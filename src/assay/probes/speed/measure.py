@@ -19,7 +19,11 @@ _MAX_LAG_SHARE = 0.02  # of a request's duration
 _MIN_TOKENS = 8
 _BURST_TOKENS_PER_S = 3000
 _BURST_SHARE = 0.1  # of the wait before it
+_EMPTY_BLOCK_TOKENS = 4  # the tags and line breaks of a reasoning block with nothing in it
+_LEAST_BYTES_A_TOKEN = 2  # Reasoning with fewer is a summary of what was counted.
+_UNSTREAMED_SHARE = 0.1  # of a reply's tokens, which may be tags and parts of a character
 EMPTY = "the reply was empty"
+THROTTLED = "the server throttled requests (HTTP 429)"
 
 
 class Sample(NamedTuple):
@@ -34,6 +38,7 @@ class Sample(NamedTuple):
     first_chunk_known: bool
     started_at: float
     ended_at: float
+    hides_reasoning: bool = False  # so its TTFT is more than prefill
 
     @property
     def burst(self) -> bool:
@@ -47,6 +52,7 @@ class Measured:
     samples: list[Sample] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)  # reasons
     failed: list[str] = field(default_factory=list)  # exchange ids
+    throttled: bool = False
 
     @property
     def decode_rate(self) -> float | None:
@@ -59,7 +65,7 @@ class Measured:
 
     @property
     def prefill_rate(self) -> float | None:
-        timed = [sample for sample in self.samples if sample.cold_tokens and sample.ttft_s > 0]
+        timed = [s for s in self.samples if s.cold_tokens and s.ttft_s > 0 and not s.hides_reasoning]
         return sum(s.cold_tokens or 0 for s in timed) / sum(s.ttft_s for s in timed) if timed else None
 
     @property
@@ -99,19 +105,37 @@ def measure(arm: ArmView) -> list[Measured]:
     rounds = []
     for name in arm.note_keys("round/"):
         measured = Measured(msgspec.convert(arm.note(name), Round))
-        for slot in range(measured.round.requests):
-            reply = arm.reply(f"{measured.round.prefix}{slot}")
+        replies = [arm.reply(f"{measured.round.prefix}{slot}") for slot in range(measured.round.requests)]
+        # A wait lengthens the round and lightens the load on its other requests, so none of it is timed.
+        measured.throttled = any(reply.throttled_s > 0 for reply in replies if reply)
+        for reply in replies:
             if reply is None:
                 measured.left_out["the exchange is missing"] += 1
             elif why := reply.failure or invalid(reply) or unsound:
                 measured.left_out[why] += 1
                 measured.failed.append(reply.id)
-            elif isinstance(sample := _sample(reply), Sample):
-                measured.samples.append(sample)
-            else:
+            elif isinstance(sample := _sample(reply), str):
                 measured.left_out[sample] += 1
+            elif measured.throttled:
+                measured.left_out[THROTTLED] += 1
+            else:
+                measured.samples.append(sample)
         rounds.append(measured)
     return rounds
+
+
+def streamed_tokens(reply: Reply) -> int | None:
+    """The counted tokens that came in the stream. None if unknown, as when reasoning is summarised."""
+    usage = reply.usage
+    tokens, thought = usage.completion_tokens or 0, usage.reasoning_tokens or 0
+    if thought <= _EMPTY_BLOCK_TOKENS:
+        return tokens
+    if not reply.reasoning.strip():
+        counted_apart = usage.total_tokens == (usage.prompt_tokens or 0) + tokens + thought
+        return tokens if counted_apart else max(0, tokens - thought)
+    chunk_a_token = reply.timing is not None and reply.timing.chunks >= (1 - _UNSTREAMED_SHARE) * tokens
+    least_bytes = _LEAST_BYTES_A_TOKEN * (thought - _EMPTY_BLOCK_TOKENS)
+    return tokens if chunk_a_token or len(reply.reasoning.encode(errors="replace")) >= least_bytes else None
 
 
 def _sample(reply: Reply) -> Sample | str:
@@ -122,10 +146,17 @@ def _sample(reply: Reply) -> Sample | str:
         return "the server did not stream"
     if not tokens:
         return "the server gave no usage, and chunks are not tokens"
-    if tokens < min(_MIN_TOKENS, (reply.request.body or {}).get("max_tokens", _MIN_TOKENS)):
+    streamed = streamed_tokens(reply)
+    if streamed is None:
+        return "the server streamed only part of the reasoning that it counted"
+    if streamed < min(_MIN_TOKENS, (reply.request.body or {}).get("max_tokens", _MIN_TOKENS)):
         return f"the reply stopped within {_MIN_TOKENS} tokens"
-    known = timing.first_chunk_tokens is not None and timing.first_chunk_tokens <= tokens
-    first = timing.first_chunk_tokens if known else max(1, round(timing.first_chunk_share * tokens))
+    hides_reasoning = (usage.reasoning_tokens or 0) > _EMPTY_BLOCK_TOKENS and not reply.reasoning.strip()
+    # A running count may or may not include what is hidden.
+    known = (
+        timing.first_chunk_tokens is not None and timing.first_chunk_tokens <= tokens and not hides_reasoning
+    )
+    first = timing.first_chunk_tokens if known else max(1, round(timing.first_chunk_share * streamed))
     return Sample(
         reply.id,
         timing.first_token_s,
@@ -133,9 +164,10 @@ def _sample(reply: Reply) -> Sample | str:
         usage.prompt_tokens and max(0, usage.prompt_tokens - (usage.cached_tokens or 0)),
         usage.prompt_tokens,
         tokens,
-        tokens - (first or 0),
+        streamed - (first or 0),
         timing.last_token_s - timing.first_token_s,
         known,
         reply.started_at,
         reply.started_at + reply.elapsed_s,
+        hides_reasoning,
     )

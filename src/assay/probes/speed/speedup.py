@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from assay.probes.framework import View
+from assay.probes.framework.causes import guess, speculates
 from assay.probes.framework.rerun import rerun_command
 from assay.probes.speed.figures import bounds, trusted, withheld
 from assay.probes.speed.measure import Measured, Rate
@@ -15,10 +16,8 @@ from assay.stats.intervals import Ratio, geometric_mean, t_quantile
 # "Clearly slower" is below these. Restarting a server moves its speed by more than rounds show.
 _LIVE_FLOOR = 0.98
 _SAVED_FLOOR = 0.90
-_CAUSE = (
-    "Drafts that are mostly rejected, a costly drafter or a fallback kernel. "
-    "Read acceptance.length and the server's log, and try a shorter draft."
-)
+_CAUSE = "A fallback kernel, or other load on the candidate's machine. Read the server's log."
+_DRAFT_CAUSE = "Or drafts cost more than they save: read acceptance.length, and try a shorter draft."
 _NOT_PACED = "no round was timed on both; a reply that comes all at once has no decode speed"
 
 
@@ -72,9 +71,13 @@ def speedup(
         f"at least {wanted:g} times the baseline's speed"
         if wanted
         else "not clearly slower than the baseline",
-        _CAUSE if status is Status.FAIL else None,
+        _cause(view) if status is Status.FAIL else None,
         _command(view, concurrency) if status in (Status.FAIL, Status.INCONCLUSIVE) else None,
     )
+
+
+def _cause(view: View[Options]) -> str:
+    return guess(f"{_CAUSE} {_DRAFT_CAUSE}" if speculates(view.candidate) else _CAUSE)
 
 
 def _spread(figures: dict[str, Any]) -> str:
