@@ -121,7 +121,7 @@ def test_there_is_no_hidden_connection_limit(mock, tmp_path):
     assert server.peak_in_flight == 150
 
 
-@pytest.mark.parametrize("degrees", [1, 2, 3, 4, 9, 60])
+@pytest.mark.parametrize("degrees", [1, 2, 3, 4, 9, 60, 500, 501, 100_000])
 def test_t_quantiles_match_scipy(degrees):
     for confidence in (0.95, 0.9995):
         assert t_quantile(confidence, degrees) == pytest.approx(stats.t.ppf((1 + confidence) / 2, degrees))

@@ -3,7 +3,10 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean, variance
+from statistics import NormalDist, fmean, variance
+
+# The exact series has a term for every two degrees. Above this, the expansion agrees with it to eight digits.
+_MOST_DEGREES_FOR_SERIES = 500
 
 
 def t_within(t: float, degrees: int) -> float:
@@ -19,12 +22,22 @@ def t_within(t: float, degrees: int) -> float:
 
 def t_quantile(confidence: float, degrees: int) -> float:
     """The half-width, in standard errors, of a two-sided interval."""
-    degrees = min(degrees, 500)  # Beyond this the quantile barely moves, and only narrows.
+    if degrees > _MOST_DEGREES_FOR_SERIES:
+        return _expanded_quantile(confidence, degrees)
     low, high = 0.0, math.pi / 2
     for _ in range(50):
         middle = (low + high) / 2
         low, high = (middle, high) if t_within(math.tan(middle), degrees) < confidence else (low, middle)
     return math.tan(high)
+
+
+def _expanded_quantile(confidence: float, degrees: int) -> float:
+    """The normal quantile with three corrections: Abramowitz and Stegun 26.7.5."""
+    z = -NormalDist().inv_cdf((1 - confidence) / 2)
+    first = (z**3 + z) / 4
+    second = (5 * z**5 + 16 * z**3 + 3 * z) / 96
+    third = (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384
+    return z + first / degrees + second / degrees**2 + third / degrees**3
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,8 @@ from typing import Literal
 
 import numpy as np
 
+from assay.stats.intervals import t_quantile
+
 CLAIM_ALPHA = 0.05
 POWER = 0.8
 _MAX_LATTICE = 64
@@ -191,17 +193,15 @@ def compare_means(
     It fell or rose if the change is beyond the margin and significant at `alpha`, both ways together.
     Otherwise it held if the lower bound clears the margin.
     """
-    from scipy.special import stdtrit
-
     differences = [c - b for b, c in zip(baseline, candidate, strict=True)]
     count, mean = len(differences), fmean(differences)
     means = count, fmean(baseline), fmean(candidate), mean
     if count < _MIN_PROBLEMS_FOR_T:
         return PairedMeans("undecided", *means, None, None, _MIN_PROBLEMS_FOR_T)
     spread = stdev(differences)
-    claim, clear = (
-        float(stdtrit(count - 1, 1 - a)) * spread / math.sqrt(count) for a in (CLAIM_ALPHA, alpha / 2)
-    )
+    error = spread / math.sqrt(count)
+    claim = t_quantile(1 - 2 * CLAIM_ALPHA, count - 1) * error
+    clear = t_quantile(1 - alpha, count - 1) * error
     bounds = mean - claim, mean + claim
     if abs(mean) > max(margin, clear):
         return PairedMeans("rose" if mean > 0 else "fell", *means, *bounds, None)
