@@ -130,6 +130,18 @@ def test_eagle3_reads_the_inputs_of_its_default_layers(target, drafters, tmp_pat
     assert engine_for(target, folder).drafter.taps == (1, 2, 2)  # what enters layers 2, 6 // 2 and 6 - 3
 
 
+@pytest.mark.parametrize(
+    ("on_top", "nested", "taps"),
+    [(None, [0, 2, 5], (0, 2, 5)), ([1, 3, 5], None, (0, 2, 4)), ([1, 3, 5], [1, 3, 5], (0, 2, 4))],
+)
+def test_eagle3_numbers_its_layers_as_the_server_that_reads_the_key(
+    target, drafters, tmp_path, on_top, nested, taps
+):
+    key = "eagle_aux_hidden_state_layer_ids"
+    change = setting(**{key: on_top, "eagle_config": {key: nested}})
+    assert engine_for(target, edited(drafters["eagle3"], tmp_path / "drafter", change)).drafter.taps == taps
+
+
 def as_mimo(name, weight):
     name = name.replace("layers.6", "mtp_layers.0").replace("shared_head.norm", "final_layernorm")
     name = name.replace(".enorm", ".token_layernorm").replace(".hnorm", ".hidden_layernorm")

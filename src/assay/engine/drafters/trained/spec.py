@@ -21,6 +21,7 @@ ARCHITECTURES: dict[str, Method] = {
 }
 _DRAFTER_WORDS = ("eagle", "dflash", "dspark", "medusa", "speculator", "mtp", "draftmodel")
 _SECTIONS = ("eagle_config", "dflash_config")
+_EAGLE_LAYERS = "eagle_aux_hidden_state_layer_ids"
 
 # Switches of published variants, with the one value that is implemented here.
 _FIXED = {
@@ -153,6 +154,18 @@ def _from_speculators(config: dict[str, Any]) -> dict[str, Any]:
     return flat | {"causal": not config.get("sliding_window_non_causal", True)}
 
 
+def _entered_layers(config: dict[str, Any]) -> Any:
+    """EAGLE-3's states, each numbered by the layer that it enters.
+
+    The top-level key, which vLLM reads, counts so. The one in `eagle_config`, which SGLang reads, numbers a
+    state by the layer that it leaves.
+    """
+    if config.get(_EAGLE_LAYERS):
+        return config[_EAGLE_LAYERS]
+    left = (config.get("eagle_config") or {}).get(_EAGLE_LAYERS) or ()
+    return [layer + 1 for layer in left] or None
+
+
 def _flatten(config: dict[str, Any], name: str) -> dict[str, Any]:
     flat = _from_speculators(config) if "speculators_model_type" in config else dict(config)
     for section in _SECTIONS:
@@ -160,6 +173,7 @@ def _flatten(config: dict[str, Any], name: str) -> dict[str, Any]:
             if value and key not in (*Spec.__struct_fields__, *_FIXED):
                 raise unsupported(name, f"{section}.{key}")
             flat[key] = value
+    flat[_EAGLE_LAYERS] = _entered_layers(config) or flat.get(_EAGLE_LAYERS)
     return {key: value for key, value in flat.items() if value is not None}
 
 
