@@ -37,6 +37,13 @@ class UnknownName(InputError):
 class MissingExtra(AssayError):
     """An optional dependency is not installed."""
 
+    @classmethod
+    def naming(cls, extra: str, purpose: str, cause: str) -> "MissingExtra":
+        return cls(
+            f"{purpose} needs the '{extra}' extra ({cause}). "
+            f"In a checkout of Assay, run: pip install '.[{extra}]'"
+        )
+
 
 def explained(error: BaseException) -> str:
     """The error's message, with the cause and the fix where the system gives only a number."""
@@ -56,7 +63,4 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise MissingExtra(
-            f"{purpose} needs the '{extra}' extra ({error}). "
-            f"In a checkout of Assay, run: pip install '.[{extra}]'"
-        ) from error
+        raise MissingExtra.naming(extra, purpose, str(error)) from error

@@ -1,6 +1,5 @@
 """Fetches a hub model's template and tokenizer files, and never its weights."""
 
-import os
 import re
 from pathlib import Path
 
@@ -21,18 +20,14 @@ def locate(source: str | Path, patterns: list[str]) -> Path:
             f"There is no file or folder {str(source)!r}. Give a path, or a hub name such as Qwen/Qwen3-8B."
         )
     from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
+    from huggingface_hub.utils import disable_progress_bars
 
-    if shows_bars := not are_progress_bars_disabled() and "HF_HUB_DISABLE_PROGRESS_BARS" not in os.environ:
-        disable_progress_bars()
     try:
-        return Path(snapshot_download(name[1], revision=name[2], allow_patterns=patterns))
+        with disable_progress_bars():
+            return Path(snapshot_download(name[1], revision=name[2], allow_patterns=patterns))
     except Exception as error:  # the hub client's errors share no base class
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise TemplateError(
             f"{source} is not a local path, and the hub did not provide it ({reason}). "
             "Check the name, set HF_TOKEN for a gated model, or give a local folder."
         ) from error
-    finally:
-        if shows_bars:
-            enable_progress_bars()

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from assay import userfiles
 from assay.chat import hub
+from assay.chat.encoders import encoder_for
 from assay.chat.limits import TemplateError
-
-Span = tuple[int, int]
+from assay.chat.spans import Span
 
 
 class Segment(NamedTuple):
@@ -39,11 +39,7 @@ class PromptTokenizer:
     """Wraps a `tokenizers.Tokenizer`, or a transformers tokenizer that has one, without changing it."""
 
     def __init__(self, tokenizer: Any) -> None:
-        self._original = self._exact = getattr(tokenizer, "backend_tokenizer", tokenizer)
-        processor = self._original.post_processor
-        trims_offsets = processor is not None and b'"trim_offsets":true' in processor.__getstate__()
-        if trims_offsets or self._original.truncation or self._original.padding:
-            self._exact = self._bare_copy()
+        self._encoder = encoder_for(getattr(tokenizer, "backend_tokenizer", tokenizer))
 
     @classmethod
     def load(cls, source: str | Path) -> "PromptTokenizer":
@@ -61,30 +57,16 @@ class PromptTokenizer:
         except Exception as error:  # tokenizers raises the bare class
             raise TemplateError(f"{path} is not a tokenizer.json ({error}). Check the file.") from error
 
-    def _bare_copy(self) -> Any:
-        copy = type(self._original).from_str(self._original.to_str())
-        copy.no_truncation()
-        copy.no_padding()
-        copy.post_processor = None
-        return copy
-
-    @cached_property
-    def _literal(self) -> Any:
-        copy = self._bare_copy()
-        copy.encode_special_tokens = True
-        return copy
-
     @cached_property
     def added_prefix(self) -> str:
         """What the tokenizer puts before a text when asked for special tokens: its BOS, or nothing."""
-        encoding = self._original.encode("a")
-        return str(encoding.tokens[0]) if encoding.special_tokens_mask[:1] == [1] else ""
+        return self._encoder.added_prefix()
 
     def ids(self, text: str) -> list[int]:
-        return list(self._exact.encode(text, add_special_tokens=False).ids)
+        return self._encoder.encode(text, allow_special=True)[0]
 
     def decode(self, ids: Sequence[int]) -> str:
-        return str(self._exact.decode(list(ids), skip_special_tokens=False))
+        return self._encoder.decode(ids)
 
     def encode(self, segments: Iterable[Segment]) -> tuple[list[int], list[Span]]:
         """Token ids, with their spans in characters of the joined text."""
@@ -92,13 +74,10 @@ class PromptTokenizer:
         spans: list[Span] = []
         base = 0
         for text, allow_special in segments:
-            encoding = (self._exact if allow_special else self._literal).encode(
-                text, add_special_tokens=False
-            )
-            offsets = encoding.offsets
+            segment_ids, offsets = self._encoder.encode(text, allow_special)
             if offsets and offsets[-1][1] > len(text):
                 raise TemplateError("The tokenizer reports a span outside the prompt. Use the model's own.")
-            ids += encoding.ids
+            ids += segment_ids
             spans += [(base + start, base + end) for start, end in offsets] if base else offsets
             base += len(text)
         return ids, spans

@@ -1,4 +1,3 @@
-import importlib.util
 from pathlib import Path
 
 import click
@@ -6,7 +5,7 @@ import click
 from assay.audit.demo import MODEL, demo
 from assay.audit.folders import output_folder
 from assay.cli.output import StatusLine
-from assay.errors import require
+from assay.engine.requirements import for_serving, require_engine
 from assay.records import Verdict
 from assay.report.terminal import print_result
 
@@ -25,8 +24,7 @@ def command(out: Path | None, model: str) -> None:
 
     Exits with 0 if the honest arm passed and the lenient one failed, and otherwise with 1.
     """
-    if importlib.util.find_spec("torch") is None:
-        require("torch", "engine", "The demo")
+    require_engine("The demo", for_serving(model))
     verdicts = []
     with StatusLine() as progress:
         for result in demo(output_folder(out, False, "demo"), progress, model):

@@ -9,7 +9,7 @@ from typing import Any
 from assay.chat.parsers.formats import GLM
 from assay.chat.reasoning import KNOWN_TAGS
 from assay.engine.checkpoint import Checkpoint
-from assay.errors import InputError
+from assay.errors import InputError, require
 
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 _MARKUP = " ".join([*(tag for tags in KNOWN_TAGS for tag in tags), GLM.write("f", {"key": "value"})])
@@ -73,8 +73,11 @@ class Vocabulary:
 def _read_tokenizer(checkpoint: Checkpoint) -> Any:
     from tokenizers import Tokenizer
 
+    path = checkpoint.folder / "tokenizer.json"
+    if not path.is_file():
+        require("transformers", "engine", f"{checkpoint.name}, which has no tokenizer.json,")
     try:
-        if (path := checkpoint.folder / "tokenizer.json").is_file():
+        if path.is_file():
             return Tokenizer.from_str(path.read_text(encoding="utf-8-sig"))
         from transformers import AutoTokenizer
 

@@ -11,7 +11,7 @@ from assay.engine.drafters.trained.spec import is_drafter
 from assay.engine.models import load_model
 from assay.engine.models.base import Model
 from assay.engine.vocabulary import Vocabulary
-from assay.errors import InputError
+from assay.errors import InputError, require
 
 
 def load_drafter(name: str, config: EngineConfig, target: Model, vocabulary: Vocabulary) -> Drafter:
@@ -21,7 +21,8 @@ def load_drafter(name: str, config: EngineConfig, target: Model, vocabulary: Voc
     checkpoint = Checkpoint.find(config.model if inside_target else name)
     if not (inside_target or is_drafter(checkpoint.config)):
         return _small_model(checkpoint, config, vocabulary)
-    from assay.engine.drafters.trained import loading  # Needs PyTorch.
+    require("torch", "engine", "A trained drafter")
+    from assay.engine.drafters.trained import loading
 
     return loading.load(checkpoint, config, target, inside_target)
 
