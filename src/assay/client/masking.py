@@ -58,7 +58,7 @@ def _follows_key_flag(command: Sequence[str]) -> list[bool]:
 
 
 def command_keys(command: Sequence[str]) -> list[str]:
-    values = []
+    values: list[str] = []
     for word, is_key in zip(command, _follows_key_flag(command), strict=True):
         values += [word] if is_key else [match["key"].strip("'\"") for match in _KEY_IN_WORD.finditer(word)]
     listed = [key for value in values for key in value.split(",")]  # llama.cpp takes a list.
