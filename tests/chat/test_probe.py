@@ -113,6 +113,22 @@ def test_a_chat_only_template_is_not_blamed_unless_the_baseline_did_better(serve
     assert check(serve(CHATML, takes_tools=False), chat_only)["history"].status == "fail"
 
 
+def test_a_pass_claims_only_what_was_seen(serve, check, model):
+    assert "tool results" not in check(serve(NO_TOOLS))["history"].summary.partition(":")[0]
+    counted = check(serve(shows="counts"), tokenizer=model())
+    assert counted["history"].summary.startswith("earlier turns and tool results reach the prompt:")
+    assert counted["reference"].summary.startswith("the server's prompt is as long as")
+    assert check(serve(shows="estimate"), tokenizer=model())["bos"].status == "skipped"
+
+
+def test_a_history_fault_that_the_baseline_lacks_is_not_pre_existing(serve, check):
+    baseline, candidate = (
+        serve(rewrite=REWRITES[name]) for name in ("null as a word", "second result dropped")
+    )
+    assert check(baseline, candidate)["history"].status == "fail"
+    assert check(baseline, baseline)["history"].figures["pre_existing"]
+
+
 @every_view
 @pytest.mark.parametrize(("printed", "added"), [("<s>", [0]), ("<s><s>", [])])
 def test_a_double_bos_fails(serve, check, model, shows, printed, added):

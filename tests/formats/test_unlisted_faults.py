@@ -5,6 +5,7 @@ import json
 import pytest
 
 from assay import Status, Verdict, build_settings, compare
+from assay.probes.framework.registry import all_probes, alpha_of
 
 
 def failed(result):
@@ -202,11 +203,19 @@ def test_a_switch_that_does_nothing_gates_only_once_something_relies_on_it(disgu
     assert "reasoning.switch" in failed(against_baseline)
 
 
-def test_worse_calls_than_the_baseline_do_not_pass(disguised, tmp_path):
-    def garbles(body):
-        if "tool_choice" not in body:
-            body["messages"][0]["content"] = body["messages"][0]["content"].replace(': {"', ': {"x": 1, "')
+def garbles(body):
+    if "tool_choice" not in body:
+        body["messages"][0]["content"] = body["messages"][0]["content"].replace(': {"', ': {"x": 1, "')
 
+
+@pytest.mark.parametrize(
+    "hooks",
+    [{"request": garbles}, dropping("tools", "tool_choice")],
+    ids=["other values", "no calls"],
+)
+def test_worse_calls_than_the_baseline_fail(hooks, disguised, tmp_path):
     settings = build_settings({"probes": "tools"})
-    result = compare(disguised(), disguised(request=garbles), settings, out=tmp_path / "pair")
-    assert result.find("tools.dictated").status in (Status.FAIL, Status.INCONCLUSIVE)
+    result = compare(disguised(), disguised(**hooks), settings, out=tmp_path / "pair")
+    finding = result.find("tools.dictated")
+    assert finding.status is Status.FAIL
+    assert finding.figures["p_value"] < alpha_of("tools", tuple(all_probes()))

@@ -6,6 +6,7 @@ from typing import Any
 
 from assay.chat.reasoning import KNOWN_TAGS
 from assay.client.wire import count
+from assay.probes.framework.call_rules import cut_call_marked_complete
 from assay.probes.framework.invariants import NOT_APPLICABLE, Rule
 from assay.probes.framework.tally import Blame, Check
 from assay.records import Reply, excerpt
@@ -95,9 +96,8 @@ def _finish_fits(reply: Reply, body: Body) -> str | None:
     if not reply.tool_calls:
         return "the finish reason is 'tool_calls', and there is no call" if reason == "tool_calls" else None
     complete = reply.tool_calls[-1].arguments.rstrip().endswith("}")
-    limit = reply.request.token_limit
-    if reason == "tool_calls" and not complete and limit and reply.usage.completion_tokens == limit:
-        return "max_tokens cut a call short, and the finish reason is 'tool_calls', so an agent would run it"
+    if problem := cut_call_marked_complete(reply):
+        return problem
     # The reference API itself ends a forced call with "stop".
     if reason == "stop" and complete and body.get("tool_choice", "auto") == "auto" and "stop" not in body:
         return "the finish reason is 'stop' after a tool call, so an agent would not run it"

@@ -18,6 +18,8 @@ from assay.probes.framework import (
     tally,
 )
 from assay.probes.framework.pilot import PILOT
+from assay.probes.framework.refusals import untested
+from assay.probes.framework.symptoms import Breach, observed_in, right_keys, text_symptom
 from assay.probes.framework.thinking import TRIVIAL, Mode, reasoned, thinking_mode, thought
 from assay.probes.framework.twins import WHOLE, Twins, observe_twins, pairs
 from assay.probes.reasoning import controls
@@ -44,7 +46,8 @@ STREAMED = Check(
 USAGE = Check(
     "reasoning.usage",
     "reasoning_tokens matches the reasoning",
-    "The count includes tokens past the closing tag or the stop, or misses drafted ones.",
+    "The count includes tokens past the closing tag or the stop.",
+    speculation_cause="It may also miss drafted tokens.",
 )
 STOP = Check(
     "reasoning.stop",
@@ -102,20 +105,26 @@ def _has_parser(arm: ArmView) -> bool:
     return any(reply.reasoning_field.strip() or reply.usage.reasoning_tokens for reply in replies)
 
 
-def _leak(reply: Reply, known: str) -> str | None:
+def _leak(reply: Reply, known: str) -> Breach | None:
     """`known` is the reasoning of the same request, given room to finish."""
     answer, field = " ".join(reply.answer.split()), " ".join(reply.reasoning_field.split())
     usage, words = reply.usage, len(reply.answer.split())
     if not field and thought(reply):
-        return f"thoughts are in content, and the reasoning field is empty: {excerpt(reply.content, 50)}"
+        problem = f"thoughts are in content, and the reasoning field is empty: {excerpt(reply.content, 50)}"
+        return Breach("in-content", problem)
     if reply.key.startswith("cut/") and words > 3 and known.startswith(answer.rpartition(" ")[0]):
-        return f"a reply cut inside reasoning has its thoughts in content: {excerpt(answer, 50)}"
+        return Breach(
+            "cut", f"a reply cut inside reasoning has its thoughts in content: {excerpt(answer, 50)}"
+        )
     if len(field.split()) > 12 and field in answer:
-        return "the answer repeats the whole reasoning"
+        return Breach("repeated", "the answer repeats the whole reasoning")
     if usage.reasoning_tokens and usage.completion_tokens:
         outside = usage.completion_tokens - usage.reasoning_tokens
         if not field and words > outside + _TAG_TOKENS:
-            return f"content has {words} words for {outside} tokens outside reasoning, so it holds thoughts"
+            problem = (
+                f"content has {words} words for {outside} tokens outside reasoning, so it holds thoughts"
+            )
+            return Breach("in-content", problem)
     return None
 
 
@@ -123,20 +132,43 @@ def _separated(arm: ArmView) -> Iterator[Observation]:
     whole = arm.reply(f"puzzle{WHOLE}")
     known = " ".join(thought(whole).split()) if whole else ""
     for reply in _judged(arm):
-        if (problem := _leak(reply, known)) or reasoned(reply):
-            yield Observation(reply.key, (reply.id,), problem)
+        if (breach := _leak(reply, known)) or reasoned(reply):
+            yield observed_in(reply, breach)
+
+
+def _setting(key: str) -> str:
+    return key.removeprefix("answer/").removesuffix("-whole")
 
 
 def _answers(arm: ArmView) -> Iterator[Observation]:
     for reply in arm.replies("answer/"):
-        seen, setting = partial(Observation, reply.key, (reply.id,)), reply.key.partition("/")[2]
+        seen, setting = partial(Observation, reply.key, (reply.id,)), _setting(reply.key)
         if reply.ok and reply.answer.strip():
             yield seen()
         elif not reply.ok or reply.finish_reason == "length":
             yield seen(skipped=reply.failure or "the budget ran out inside reasoning")
         else:
             filed = f", and {excerpt(reply.reasoning.strip(), 40)} as reasoning" if reply.reasoning else ""
-            yield seen(f"reasoning {setting.removesuffix('-whole')!r} gives an empty answer{filed}")
+            yield seen(f"reasoning {setting!r} gives an empty answer{filed}", symptom=setting)
+
+
+def _answer_claim(arm: ArmView) -> str:
+    settings = sorted(set(map(_setting, right_keys(_answers(arm)))))
+    return f"there is an answer under each setting of reasoning that was judged ({', '.join(settings)})"
+
+
+def _streamed(arm: ArmView) -> Iterator[Observation]:
+    for streamed, whole in pairs(arm, ""):
+        seen = observe_twins(arm, streamed, whole)
+        if seen.problem or seen.skipped or thought(whole):
+            yield seen._replace(symptom=text_symptom(streamed, whole))
+
+
+def _streamed_claim(arm: ArmView) -> str | None:
+    whole = arm.reply(f"puzzle{WHOLE}")
+    if whole and whole.answer.strip() and "puzzle" in right_keys(_streamed(arm)):
+        return None
+    return "a stream that is cut inside reasoning equals the whole reply"
 
 
 def _usage(arm: ArmView) -> Iterator[Observation]:
@@ -147,27 +179,38 @@ def _usage(arm: ArmView) -> Iterator[Observation]:
         return
     problem = f"reasoning_tokens is {said} for reasoning that the server splits into {len(ids)}"
     wrong = abs(said - len(ids)) > _TAG_TOKENS + len(ids) // 20
-    yield Observation("count", (whole.id,), problem if wrong else None)
+    symptom = "over" if said > len(ids) else "under"
+    yield Observation("count", (whole.id,), problem if wrong else None, symptom=symptom)
 
 
 def _stop(arm: ArmView) -> Iterator[Observation]:
     for reply in arm.replies("stop"):
         stop = dig(reply.request.body, "stop", 0)
-        if reply.ok and reply.finish_reason == "stop":
-            fired = not reply.answer.strip() and stop not in reply.reasoning
-            problem = f"the stop {stop!r} fired inside reasoning, and left no answer"
-            yield Observation("stop", (reply.id,), problem if fired else None)
+        seen = partial(Observation, "stop", (reply.id,))
+        if not reply.ok:
+            yield seen(skipped=reply.failure)
+        elif stop in thought(reply):
+            yield seen()
+        elif reply.finish_reason == "stop" and not reply.answer.strip():
+            yield seen(f"the stop {stop!r} fired inside reasoning, and left no answer")
+        else:
+            yield seen(skipped="its reasoning did not hold the stop string")
 
 
 def judge(view: View[NoOptions]) -> Iterator[Finding]:
+    yield from untested(view)
     if any(arm.keys("puzzle") for arm in view.arms):
         yield tally(view, controls.gating(SEPARATED, any(map(_has_parser, view.arms))), _separated)
-        yield tally(view, ANSWER, _answers)
-        yield tally(view, STREAMED, lambda arm: (observe_twins(arm, *twins) for twins in pairs(arm, "")))
+        yield tally(view, ANSWER, _answers, _answer_claim(view.candidate))
+        yield tally(view, STREAMED, _streamed, _streamed_claim(view.candidate))
         yield tally(view, USAGE, _usage)
         yield tally(view, STOP, _stop)
     elif not view.candidate.keys("answer/"):
-        yield Finding(SEPARATED.id, view.candidate.name, Status.SKIPPED, controls.NO_REASONING)
+        on = view.candidate.reply("switch/on")
+        why = (
+            f"a request to reason was not served: {on.failure}" if on and not on.ok else controls.NO_REASONING
+        )
+        yield Finding(SEPARATED.id, view.candidate.name, Status.SKIPPED, why)
         return
     yield from controls.judge(view)
 

@@ -11,6 +11,8 @@ from typing import Any
 
 from assay.client.dialects.base import dig
 from assay.probes.framework import Arm, ArmView, Blame, Check, Observation, View, tally
+from assay.probes.framework.refusals import refuses_fields
+from assay.probes.framework.symptoms import right_keys
 from assay.probes.framework.thinking import SWITCHES, TRIVIAL, asked_off, reasoned, switch_fields, thought
 from assay.probes.framework.twins import WHOLE, shared_length
 from assay.records import Finding, Kind, Reply, Request
@@ -32,8 +34,9 @@ EFFORT = Check(
 BUDGET = Check(
     "reasoning.budget",
     "reasoning ends at its token budget",
-    "The budget is not applied, or not to drafted tokens. Retry with speculation off.",
+    "The server accepts the budget and does not apply it.",
     Blame.EXTENSION,
+    speculation_cause="Drafted tokens may escape it: retry with speculation off.",
 )
 NO_REASONING = "the model does not reason, or you turned that off"
 _BUDGETS = (2, 5, 8, 11)
@@ -93,7 +96,16 @@ def _same_prompt(first: Reply, second: Reply) -> bool:
     return (_prompt(first), first.usage.prompt_tokens) == (_prompt(second), second.usage.prompt_tokens)
 
 
+def _still_reasons(arm: ArmView) -> Reply | None:
+    """The reply that reasons under the user's own controls, though these turn reasoning off."""
+    own = arm.reply("answer/default")
+    return own if asked_off(arm.settings) and own and reasoned(own) else None
+
+
 def _switch(arm: ArmView) -> Iterator[Observation]:
+    if own := _still_reasons(arm):
+        problem = "you turned reasoning off, and the model still reasons"
+        yield Observation("asked", (own.id,), problem, symptom="asked")
     on, off = arm.reply("answer/on") or arm.reply("switch/on"), arm.reply("answer/off")
     if on and off:
         seen = partial(Observation, "switch", (off.id, on.id))
@@ -110,19 +122,16 @@ def _switch(arm: ArmView) -> Iterator[Observation]:
             yield seen(
                 skipped="the model does not follow its template's switch" if reasoned(off) else NO_REASONING
             )
-    if asked_off(arm.settings) and (own := arm.reply("answer/default")) and reasoned(own):
-        yield Observation("asked", (own.id,), "you turned reasoning off, and the model still reasons")
 
 
 def _effort(arm: ArmView) -> Iterator[Observation]:
     if (none := arm.reply("answer/none")) and none.ok:
-        yield Observation(
-            "none", (none.id,), "reasoning_effort 'none' still reasons" if reasoned(none) else None
-        )
+        problem = "reasoning_effort 'none' still reasons" if reasoned(none) else None
+        yield Observation("none", (none.id,), problem, symptom="none")
     low, high = arm.reply("effort/low"), arm.reply("effort/high")
     if not (low and high):
         return
-    seen = partial(Observation, "levels", (low.id, high.id))
+    seen = partial(Observation, "levels", (low.id, high.id), symptom="levels")
     prompts = [_prompt(arm.reply(f"{reply.key}/render") or reply) for reply in (low, high)]
     wholes = [arm.reply(f"{reply.key}/whole") for reply in (low, high)]
     less, more = (
@@ -136,6 +145,10 @@ def _effort(arm: ArmView) -> Iterator[Observation]:
         yield seen("reasoning_effort 'low' and 'high' give the same prompt")
     else:
         yield seen(f"reasoning_effort 'low' gave about {less} tokens of reasoning, and 'high' {more}")
+
+
+def _effort_claim(arm: ArmView) -> str | None:
+    return None if "levels" in right_keys(_effort(arm)) else "reasoning_effort 'none' turns reasoning off"
 
 
 def _budget(arm: ArmView) -> Iterator[Observation]:
@@ -155,12 +168,12 @@ def _budget(arm: ArmView) -> Iterator[Observation]:
             yield seen(f"{len(words)} words of reasoning for a budget of {budget} tokens")
         elif len(unbounded) <= allowed:
             yield seen(skipped="the model reasons too briefly to meet a budget")
-        elif len(words) <= allowed or reply.answer.strip():
+        elif len(words) <= allowed or (reply.answer.strip() and len(words) < len(unbounded)):
             yield seen()
 
 
 def _obeyed(view: View[Any], observe: Callable[[ArmView], Iterator[Observation]]) -> bool:
-    return any(not (seen.problem or seen.skipped) for arm in view.arms for seen in observe(arm))
+    return any(right_keys(observe(arm)) for arm in view.arms)
 
 
 def gating(check: Check, gates: bool) -> Check:
@@ -169,17 +182,17 @@ def gating(check: Check, gates: bool) -> Check:
 
 def judge(view: View[Any]) -> Iterator[Finding]:
     arm, baseline = view.candidate, view.baseline
-    relied_on = asked_off(arm.settings) or template_has_switch(arm) or _obeyed(view, _switch)
+    # One who turns reasoning off by its effort does not rely on enable_thinking.
+    switched_off = any(arm.settings.chat_template_kwargs.get(name) is False for name in SWITCHES)
+    asked = switched_off or _still_reasons(arm) is not None
+    relied_on = asked or template_has_switch(arm) or _obeyed(view, _switch)
     yield tally(view, gating(SWITCH, relied_on), _switch)
     if not arm.keys("puzzle"):
         return
-    worked = (
-        {seen.key for seen in _effort(baseline) if not (seen.problem or seen.skipped)} if baseline else set()
-    )
-    yield tally(
-        view, gating(EFFORT, any(seen.problem and seen.key in worked for seen in _effort(arm))), _effort
-    )
-    known = (reply := arm.reply("budget-known")) is not None and reply.refused
+    worked = right_keys(_effort(baseline)) if baseline else []
+    regressed = any(seen.problem and seen.key in worked for seen in _effort(arm))
+    yield tally(view, gating(EFFORT, regressed), _effort, _effort_claim(arm))
+    known = (reply := arm.reply("budget-known")) is not None and refuses_fields(reply)
     unknown = [Observation("", (), skipped="no budget field is known for this server")]
     yield tally(
         view,

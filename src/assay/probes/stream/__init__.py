@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from assay.probes.framework import Arm, ArmView, Check, NoOptions, Observation, Probe, Session, View, tally
+from assay.probes.framework.refusals import untested
 from assay.probes.framework.schemas import closed_object, one_of, response_format
+from assay.probes.framework.symptoms import text_symptom
 from assay.probes.framework.thinking import quiet_mode, thinking_mode
 from assay.probes.framework.twins import Twins, observe_twins, pairs
 from assay.probes.stream import fields, stops, texts
@@ -13,8 +15,9 @@ from assay.records import Finding
 TEXT = Check(
     "stream.text",
     "streamed text equals the whole reply",
-    "The streaming path loses or repeats text: at a tag, in a step that holds several tokens, or in a tail "
-    "that was held back and never released. Check the parsers and any proxy.",
+    "The streaming path loses or repeats text: at a tag, or in a tail that was held back and never "
+    "released. Check the parsers and any proxy.",
+    speculation_cause="It may also mishandle a step that holds several tokens.",
 )
 
 
@@ -46,14 +49,18 @@ async def _collect(arm: Arm, offsets: int) -> None:
 
 
 def _text(arm: ArmView) -> Iterator[Observation]:
-    return (observe_twins(arm, *twins) for twins in pairs(arm, "text/"))
+    for streamed, whole in pairs(arm, "text/"):
+        seen = observe_twins(arm, streamed, whole)
+        if seen.problem or seen.skipped or whole.reasoning_field or whole.content:
+            yield seen._replace(symptom=text_symptom(streamed, whole))
 
 
 def judge(view: View[NoOptions]) -> Iterator[Finding]:
+    yield from untested(view)
     yield tally(view, TEXT, _text)
     yield tally(view, stops.STOP, stops.observe_stops)
-    yield tally(view, fields.LIMIT, fields.observe_limits)
-    yield tally(view, fields.USAGE, fields.observe_usage)
+    yield tally(view, fields.LIMIT, fields.observe_limits, fields.limit_claim(view.candidate))
+    yield tally(view, fields.USAGE, fields.observe_usage, fields.usage_claim(view.candidate))
     yield tally(view, fields.CHOICES, fields.observe_choices)
     yield tally(view, fields.NEW_LIMIT, fields.observe_new_limit)
     yield tally(view, fields.ENVELOPE, fields.observe_envelope)

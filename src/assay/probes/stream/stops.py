@@ -6,6 +6,7 @@ from functools import partial
 from itertools import pairwise
 
 from assay.probes.framework import Arm, ArmView, Check, Observation, controlled, send_controlled
+from assay.probes.framework.symptoms import Breach, observed_in
 from assay.probes.framework.thinking import Mode
 from assay.probes.framework.twins import parting, trimmed
 from assay.probes.stream import texts
@@ -14,8 +15,8 @@ from assay.records import Reply, excerpt
 STOP = Check(
     "stream.stop",
     "a reply ends just before its stop string, with finish reason 'stop'",
-    "A stop inside an accepted draft is missed, is cut at the wrong place, or loses to the length limit in "
-    "the same step. Retry with speculation off.",
+    "The server ignores a stop string, cuts the text at the wrong place, or lets the length limit win.",
+    speculation_cause="A stop inside an accepted draft may be missed: retry with speculation off.",
 )
 _NEVER = "§§"
 _SHORT = "river stone market winter"
@@ -70,15 +71,17 @@ def _expected(reply: Reply) -> tuple[str, str | None]:
     return trimmed(text.partition(stop)[0] if stop else text), stop
 
 
-def _plain_breach(reply: Reply) -> str | None:
+def _plain_breach(reply: Reply) -> Breach | None:
     """What no near tie can explain."""
     wanted, stop = _expected(reply)
     if not reply.ok or stop is None:
         return None
     if stop in reply.answer:
-        return f"the text runs past the stop {stop!r}: {excerpt(reply.answer[reply.answer.find(stop) :], 40)}"
+        rest = excerpt(reply.answer[reply.answer.find(stop) :], 40)
+        return Breach("runs-past", f"the text runs past the stop {stop!r}: {rest}")
     if trimmed(reply.answer) == wanted and reply.finish_reason != "stop":
-        return f"it ends at the stop {stop!r}, but with finish reason {reply.finish_reason!r}"
+        problem = f"it ends at the stop {stop!r}, but with finish reason {reply.finish_reason!r}"
+        return Breach("finish-reason", problem)
     return None
 
 
@@ -92,20 +95,29 @@ def _observe(arm: ArmView, reply: Reply) -> Observation:
     seen = partial(Observation, reply.key, (reply.id,))
     if not reply.ok:
         return seen(skipped=reply.failure)
-    if (problem := _plain_breach(reply)) or not _misplaced(reply):
-        return seen(problem)
+    if (breach := _plain_breach(reply)) or not _misplaced(reply):
+        return observed_in(reply, breach)
     if arm.exchange(f"{reply.key}~control1") is None:
         return seen(skipped="the text took another way")
-    return controlled(arm, reply.key, _misplaced)
+    return controlled(arm, reply.key, _misplaced)._replace(symptom="misplaced")
 
 
-def observe_stops(arm: ArmView) -> Iterator[Observation]:
-    for reply in arm.replies("stop/"):
-        if "~" not in reply.key:
-            yield _observe(arm, reply)
+def _end_of_turn(arm: ArmView) -> Iterator[Observation]:
     for reply in arm.replies("eos"):
         text = reply.answer.lstrip()
         if reply.ok and text.startswith(_SHORT) and _PAST_THE_END.match(text, len(_SHORT)):
-            yield Observation("eos", (reply.id,), f"the text runs past the end of its turn: {excerpt(text)}")
+            yield observed_in(
+                reply, Breach("eos", f"the text runs past the end of its turn: {excerpt(text)}")
+            )
         elif reply.ok and text.startswith(_SHORT) and reply.finish_reason == "stop":
-            yield Observation("eos", (reply.id,))
+            yield observed_in(reply, None)
+
+
+def observe_stops(arm: ArmView) -> Iterator[Observation]:
+    replies = [reply for reply in arm.replies("stop/") if "~" not in reply.key]
+    found = [_observe(arm, reply) for reply in replies]
+    # A stop that never comes, and an EOS, can fail the check. They cannot show that a stop string works.
+    met = any(_expected(reply)[1] and not seen.skipped for reply, seen in zip(replies, found, strict=True))
+    for seen in (*found, *_end_of_turn(arm)):
+        if met or seen.problem or seen.skipped or seen.undecided:
+            yield seen

@@ -8,16 +8,20 @@ from msgspec import Struct
 
 from assay.client.dialects.base import dig
 from assay.probes.framework import Arm, ArmView, Check, Observation, Probe, Session, View, tally
+from assay.probes.framework.refusals import refuses_fields, send_refusal_controls, untested
 from assay.probes.framework.schemas import begins_json, breach, response_format
+from assay.probes.framework.symptoms import right_keys
 from assay.probes.framework.thinking import Mode, quiet_mode, reasoned, thinking_mode
 from assay.probes.structured import cases, unanswered
-from assay.records import Finding, Kind, Reply, Request, excerpt
+from assay.records import BASELINE, Finding, Kind, Reply, Request, excerpt
 from assay.settings import Settings, flag
 
 _ANSWER_TOKENS = 64
 _OWN_TOKENS = 512
 _SHOWN_CHARACTERS = 16
 _AT_ONCE = 4
+_NOT_JSON, _AGAINST_SCHEMA = "not-json", "against-schema"
+_COMPILE_ERRORS = (200, 500)  # Some servers give a grammar's error as an event, or as their own.
 
 
 class Options(Struct, frozen=True):
@@ -29,8 +33,9 @@ class Options(Struct, frozen=True):
 SCHEMA = Check(
     "structured.schema",
     "a reply obeys its strict schema",
-    "The schema is accepted and not enforced. If every case fails, response_format is ignored or the grammar "
-    "backend is off; if some do, drafts or batched requests escape the mask.",
+    "The schema is accepted and not enforced. If every case fails, response_format is ignored; if some do, "
+    "the grammar backend lacks a keyword, or batched requests escape the mask.",
+    speculation_cause="Drafted tokens may escape it too: retry with speculation off.",
 )
 JSON_OBJECT = Check(
     "structured.json_object",
@@ -40,8 +45,8 @@ JSON_OBJECT = Check(
 AFTER_REASONING = Check(
     "structured.after_reasoning",
     "the answer after reasoning obeys its schema",
-    "The grammar does not start where reasoning ends. Under speculation, the rest of the draft that closes "
-    "reasoning escapes the mask: retry with speculation off, and check the reasoning parser.",
+    "The grammar does not start where reasoning ends. Check the reasoning parser.",
+    speculation_cause="The rest of the draft that closes reasoning may escape: retry with speculation off.",
 )
 INVALID = Check(
     "structured.invalid_schema",
@@ -67,6 +72,8 @@ async def collect(session: Session[Options]) -> None:
             await _send_crossed(session, arm, "thinking", thinking, 12 * times)
             await _move_boundary(session, arm, thinking, 8 * times)
             await unanswered.send_controls(session, arm)
+        with_schema = [reply for reply in _first_tries(arm.view) if not _is_any_object(reply)]
+        await send_refusal_controls(arm, with_schema, "response_format")
         for number, (schema, prompt) in enumerate(own):
             build = partial(
                 _ask, session, arm, prompt=prompt, form=response_format(schema), tokens=_OWN_TOKENS
@@ -144,15 +151,19 @@ def _observe(reply: Reply) -> Observation:
     if not text.strip() and reasoned(reply):
         if reply.key.startswith("own/") or any_object or breach(reply.reasoning, schema):
             return seen(skipped=f"it ended inside reasoning, with finish reason {reply.finish_reason!r}")
-        return seen("the JSON was filed as reasoning, and the answer is empty")
+        return seen("the JSON was filed as reasoning, and the answer is empty", symptom="in-reasoning")
     if reply.finish_reason != "length":
-        return seen(breach(text, schema))
+        return seen(breach(text, schema), symptom=_AGAINST_SCHEMA if begins_json(text) else _NOT_JSON)
     opening = "{" if schema.get("type") == "object" else ""
     if text.strip() and not (text.lstrip().startswith(opening) and begins_json(text)):
-        return seen(f"not the start of JSON: {excerpt(text.strip(), 60)}")
+        return seen(f"not the start of JSON: {excerpt(text.strip(), 60)}", symptom=_NOT_JSON)
     if (any_object and len(text.strip()) >= _SHOWN_CHARACTERS) or not breach(text, schema):
         return seen()
     return seen(skipped="the budget ran out inside the JSON")
+
+
+def _first_tries(arm: ArmView) -> list[Reply]:
+    return [*arm.replies("plain/"), *unanswered.first_tries(arm)]
 
 
 def _is_any_object(reply: Reply) -> bool:
@@ -163,7 +174,7 @@ def _sorted(arm: ArmView) -> dict[Check, list[Observation]]:
     """Reasoning is blamed only for a format that is obeyed without it."""
     found: dict[Check, list[Observation]] = {SCHEMA: [], JSON_OBJECT: [], AFTER_REASONING: []}
     broken: set[Check] = set()
-    for reply in (*arm.replies("plain/"), *unanswered.first_tries(arm)):
+    for reply in _first_tries(arm):
         check, seen = JSON_OBJECT if _is_any_object(reply) else SCHEMA, _observe(reply)
         if reply.key.startswith("plain/"):
             broken |= {check} if seen.problem else set()
@@ -183,22 +194,48 @@ def _invalid(arm: ArmView) -> Iterator[Observation]:
         text = reply.answer.strip()
         if not enforced or reply.http_status is None:
             yield seen(skipped=f"no schema was served: {reply.failure}")
-        elif not reply.ok:
+        elif refuses_fields(reply) or (not reply.ok and reply.http_status in _COMPILE_ERRORS):
             yield seen()
+        elif not reply.ok:
+            yield seen(skipped=f"its error is not about the schema: {reply.failure}")
         elif not text or "".join(text.split()).startswith('{"code"'[: len("".join(text.split()))]):
             yield seen(skipped="accepted, with the rest of the schema enforced")
         else:
             what = reply.key.partition("/")[2]
-            yield seen(f"a schema with a broken {what} got HTTP 200 and free text: {excerpt(text, 50)}")
+            problem = f"a schema with a broken {what} got HTTP 200 and free text: {excerpt(text, 50)}"
+            yield seen(problem, symptom=what)
 
 
 def _own(arm: ArmView) -> Iterator[Observation]:
     for reply in arm.replies("own/"):
         seen = _observe(reply)
-        rejected = reply.refused or (reply.failure or "").startswith("error event")
-        problem = f"refused: {reply.failure}" if rejected else seen.problem
         number = reply.key.split("/")[1]
-        yield seen._replace(problem=problem and f"schema {number}: {problem}")
+        if refuses_fields(reply) or (reply.failure or "").startswith("error event"):
+            yield seen._replace(
+                problem=f"schema {number}: refused: {reply.failure}", symptom=f"refused/{number}"
+            )
+        elif seen.problem:
+            yield seen._replace(problem=f"schema {number}: {seen.problem}", symptom=f"broken/{number}")
+        else:
+            yield seen
+
+
+def _own_claim(arm: ArmView) -> str | None:
+    obeyed, given = (
+        {key.split("/")[1] for key in keys} for keys in (right_keys(_own(arm)), arm.keys("own/"))
+    )
+    return None if obeyed == given else f"replies obey {len(obeyed)} of your {len(given)} schemas"
+
+
+def _json_object_claim(arm: ArmView) -> str | None:
+    finished = (reply for reply in _first_tries(arm) if reply.ok and reply.finish_reason != "length")
+    if any(_is_any_object(reply) and reply.answer.strip() for reply in finished):
+        return None
+    return "a json_object reply begins as a JSON object (the budget cut each one)"
+
+
+def _is_unenforced(observations: list[Observation]) -> bool:
+    return any(seen.problem and seen.symptom == _NOT_JSON for seen in observations)
 
 
 def judge(view: View[Options]) -> Iterator[Finding]:
@@ -207,13 +244,21 @@ def judge(view: View[Options]) -> Iterator[Finding]:
     def observe(check: Check, arm: ArmView) -> list[Observation]:
         broken = arm.keys("thinking/") and any(seen.problem for seen in by_arm[arm.name][SCHEMA])
         why = "the format fails without reasoning too" if broken else "the model did not reason"
-        return by_arm[arm.name][check] or [Observation("", (), skipped=why)]
+        found = by_arm[arm.name][check] or [Observation("", (), skipped=why)]
+        if check is SCHEMA and not _is_unenforced(by_arm.get(BASELINE, {}).get(SCHEMA, [])):
+            return found
+        # Where no format holds, or the cases are few, it is chance whether a wrong reply is JSON.
+        return [
+            seen._replace(symptom=_NOT_JSON) if seen.symptom == _AGAINST_SCHEMA else seen for seen in found
+        ]
 
-    for check in (SCHEMA, JSON_OBJECT, AFTER_REASONING):
-        yield tally(view, check, partial(observe, check))
+    yield from untested(view)
+    yield tally(view, SCHEMA, partial(observe, SCHEMA))
+    yield tally(view, JSON_OBJECT, partial(observe, JSON_OBJECT), _json_object_claim(view.candidate))
+    yield tally(view, AFTER_REASONING, partial(observe, AFTER_REASONING))
     yield tally(view, INVALID, _invalid)
     if view.options.schemas:
-        yield tally(view, OWN, _own)
+        yield tally(view, OWN, _own, _own_claim(view.candidate))
 
 
 def _preflight(settings: Settings, options: Options) -> None:

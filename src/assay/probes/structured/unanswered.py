@@ -52,7 +52,7 @@ def observe(arm: ArmView) -> Iterator[Observation]:
     if not controls or any(map(_unanswered, controls)):
         return
     retried = (controlled(arm, r.key, _unanswered) for r in suspects if arm.exchange(f"{r.key}~control1"))
-    if proved := [seen for seen in retried if seen.problem]:
+    if proved := [seen._replace(symptom="no-answer") for seen in retried if seen.problem]:
         yield from proved
     elif len(suspects) >= _TOO_MANY:
         doubt = f"{len(suspects)} replies stopped with no answer, and none without a format; add --thorough"

@@ -10,6 +10,8 @@ from msgspec import Struct
 
 from assay.client.reply import ids_sha256, text_sha256
 from assay.probes.framework import Arm, ArmView, Check, Observation, Probe, Session, View, tally
+from assay.probes.framework.refusals import untested
+from assay.probes.framework.symptoms import right_keys
 from assay.probes.template import bos, controls, conversations, history, reference
 from assay.probes.template.conversations import Messages
 from assay.probes.template.sight import QUESTION, Sight, look, one_token, seen
@@ -60,6 +62,7 @@ async def _collect_from(arm: Arm, expect: Expect | None) -> None:
 
 
 def judge(view: View[Options]) -> Iterator[Finding]:
+    yield from untested(view)
     yield _record(view.candidate, view.baseline)
     yield _finding(view, bos.SINGLE, bos.observe)
     yield _finding(view, history.KEPT, lambda arm: history.observe(arm, view.baseline))
@@ -79,13 +82,25 @@ def _finding(
     figures = {name: value for name, value in finding.figures.items() if name != "smallest_rate_seen"}
     figures["seen_by"] = "prompt text" if sight.text else "token ids" if sight.ids else "token counts"
     if finding.status is Status.PASS:
-        summary = f"{check.expected}: {figures['cases']} of {figures['cases']}, by {figures['seen_by']}"
+        claim = _claim(check, right_keys(own), sight)
+        summary = f"{claim}: {figures['cases']} of {figures['cases']}, by {figures['seen_by']}"
         if reasons := [each.skipped for each in own if each.skipped]:
             summary += f"; {len(reasons)} skipped: {shorten(reasons[0], 90, placeholder='…')}"
     elif finding.status is Status.FAIL and check is not reference.MATCHES:
         others = dict.fromkeys(each.problem for each in own if each.problem and each.problem not in summary)
         summary = "; ".join([summary, *islice(others, 2)])
     return msgspec.structs.replace(finding, summary=summary, figures=figures)
+
+
+def _claim(check: Check, keys: list[str], sight: Sight) -> str:
+    """What the cases under `keys` showed, which may be less than the check expects."""
+    if check is history.KEPT:
+        return history.claim(keys, as_text=bool(sight.text))
+    if check is controls.EFFECTIVE:
+        return controls.claim(keys)
+    if check is reference.MATCHES and not (sight.text or sight.ids):
+        return "the server's prompt is as long as the reference rendering"
+    return check.expected
 
 
 def _record(arm: ArmView, baseline: ArmView | None) -> Finding:

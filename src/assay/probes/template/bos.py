@@ -49,6 +49,12 @@ def observe(arm: ArmView) -> Iterator[Observation]:
         problem = (
             f"the text starts with BOS and has {plain_count} tokens, but the server counts {sight.count}"
         )
+    elif abs(sight.count - plain_count) > 1 and not sight.text:
+        reason = (
+            f"the server counts {sight.count} tokens for a prompt of {plain_count}, so one more is hidden"
+        )
+        yield Observation(QUESTION, sight.exchanges, skipped=reason)
+        return
     yield Observation(QUESTION, sight.exchanges, problem)
 
 

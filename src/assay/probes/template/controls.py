@@ -70,7 +70,11 @@ async def collect(settings: Settings, look: Look) -> None:
 
 def observe(arm: ArmView) -> Iterator[Observation]:
     for name, wanted in asked(arm.settings).items():
-        yield _Control(arm, name, wanted).observe()
+        yield _Control(arm, name, wanted).observe()._replace(symptom=name)
+
+
+def claim(keys: list[str]) -> str:
+    return f"the prompt follows {', '.join(key.removeprefix('control/') for key in keys)}"
 
 
 class _Control:

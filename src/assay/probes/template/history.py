@@ -103,7 +103,8 @@ def observe(arm: ArmView, baseline: ArmView | None = None) -> Iterator[Observati
         sight = seen(arm, key)
         like = seen(arm, f"history/{case.like}") if case.like else None
         if sight.crashed and like and not like.failure:
-            yield Observation(key, sight.exchanges, f"{case.what} breaks the request: {sight.failure}")
+            problem = f"{case.what} breaks the request: {sight.failure}"
+            yield Observation(key, sight.exchanges, problem, symptom=f"{name}/error")
         elif sight.best is None:
             yield Observation(
                 key, sight.exchanges, skipped=sight.failure or "the server counts no prompt tokens"
@@ -112,7 +113,15 @@ def observe(arm: ArmView, baseline: ArmView | None = None) -> Iterator[Observati
             for turn in case.turns:
                 yield _turn(arm, baseline, key, turn)
             if exact and like and like.best is not None:
-                yield Observation(key, (*sight.exchanges, *like.exchanges), _spoilt(case, sight, like))
+                both = (*sight.exchanges, *like.exchanges)
+                yield Observation(key, both, _spoilt(case, sight, like), symptom=name)
+
+
+def claim(keys: list[str], as_text: bool) -> str:
+    """A count shows that a turn arrives, and not that it arrives unchanged."""
+    results = any(key.endswith(CODES[RESULT]) for key in keys)
+    what = "earlier turns and tool results" if results else "earlier turns"
+    return f"{what} reach the prompt unchanged" if as_text else f"{what} reach the prompt"
 
 
 def _reaches(arm: ArmView, key: str, turn: str) -> bool | None:
@@ -129,12 +138,11 @@ def _turn(arm: ArmView, baseline: ArmView | None, key: str, turn: str) -> Observ
     if reaches is None:
         return Observation(name, exchanges, skipped="the server refused a longer message")
     if reaches:
-        return Observation(
-            name, exchanges, _misplaced(sight.text or "", turn) if key == "history/chat" else None
-        )
+        problem = _misplaced(sight.text or "", turn) if key == "history/chat" else None
+        return Observation(name, exchanges, problem, symptom="misplaced")
     if not (baseline and _reaches(baseline, key, turn)) and _has_no_place(arm, key, turn):
         return Observation(name, exchanges, skipped=f"the model's template has no place for {turn}")
-    return Observation(name, exchanges, f"{turn} does not reach the prompt")
+    return Observation(name, exchanges, f"{turn} does not reach the prompt", symptom=f"lost/{CODES[turn]}")
 
 
 def _misplaced(prompt: str, turn: str) -> str | None:

@@ -6,7 +6,8 @@ from typing import Annotated
 from msgspec import Struct
 
 from assay.probes.framework import ArmView, Blame, Check, Observation, Probe, Session, View, tally
-from assay.probes.tools import judging
+from assay.probes.framework.refusals import refused_for_another_reason, refuses_fields, untested
+from assay.probes.tools import claims, judging
 from assay.probes.tools.cases import read_tools
 from assay.probes.tools.sending import send_all
 from assay.records import Finding, Status
@@ -28,8 +29,8 @@ _CHECKS = {
     Check(
         "tools.streamed",
         "a streamed call equals the whole one",
-        "The incremental tool parser mishandles a step that holds several tokens, an optional or array "
-        "argument, or an empty object. Retry with speculation off.",
+        "The incremental tool parser mishandles an optional or array argument, or an empty object.",
+        speculation_cause="It may mishandle a step that holds several tokens: retry with speculation off.",
     ): judging.streamed,
     Check(
         "tools.values",
@@ -39,7 +40,7 @@ _CHECKS = {
     Check(
         "tools.choice",
         "tool_choice is obeyed",
-        "The server accepts this tool_choice and applies no constraint.",
+        "The server accepts this tool_choice and does not hold the model to it.",
     ): judging.choice,
     Check(
         "tools.strict",
@@ -58,6 +59,7 @@ _CHECKS = {
         Blame.EXTENSION,
     ): judging.single,
 }
+_CLAIMS = {judging.parsed: claims.parsed, judging.values: claims.values, judging.choice: claims.choice}
 DICTATED = Check(
     "tools.dictated",
     "the candidate makes the dictated calls that the baseline makes",
@@ -79,13 +81,15 @@ async def collect(session: Session[Options]) -> None:
 
 
 def judge(view: View[Options]) -> Iterator[Finding]:
+    yield from untested(view)
     if view.options.tools:
-        yield tally(view, OWN, judging.own)
+        yield tally(view, OWN, judging.own, claims.own(view.candidate))
     if not any(map(judging.supported, view.arms)):
         yield _unsupported(view.candidate)
         return
     for check, observe in _CHECKS.items():
-        yield tally(view, check, observe)
+        claim = _CLAIMS[observe](view.candidate) if observe in _CLAIMS else None
+        yield tally(view, check, observe, claim)
     if baseline := view.baseline:
 
         def dictated(arm: ArmView) -> Iterator[Observation]:
@@ -96,9 +100,14 @@ def judge(view: View[Options]) -> Iterator[Finding]:
 
 def _unsupported(arm: ArmView) -> Finding:
     reply = arm.reply("auto/simple")
-    why = "the server accepts tools and never shows them to the model: its chat template has none"
-    if reply and not reply.ok:
+    if reply and refuses_fields(reply) and not refused_for_another_reason(arm):
         why = f"the server takes no tools: {reply.failure}"
+    elif reply and not reply.ok:
+        why = f"a request with tools was not served: {reply.failure}"
+    elif reply and reply.usage.prompt_tokens and (bare := arm.reply("bare")) and bare.usage.prompt_tokens:
+        why = "the server accepts tools, but they add nothing to its prompt and no call could be forced"
+    else:
+        why = "the server accepts tools, but no call came, forced or not"
     return Finding(PARSED.id, arm.name, Status.SKIPPED, why, exchanges=(reply.id,) if reply else ())
 
 

@@ -2,23 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
 from assay.chat.reasoning import split_reasoning
+from assay.probes.framework.call_rules import MARKUP, MAX_SCANNED_CHARACTERS, json_objects
 from assay.probes.framework.schemas import load
 from assay.probes.framework.twins import parting, text_differs, trimmed
 from assay.probes.tools.cases import Call
 from assay.records import Reply, excerpt
-
-MARKUP = re.compile(
-    r"</?(?:\w+:)?tool_call>|<function=|</parameter>|</?arg_(?:key|value)>|\[TOOL_CALLS\]|<\|python_tag\|>"
-    r"|<[|｜]tool[_▁]calls?[_▁]|to=functions\.|<\|START_ACTION\|>"
-)
-_DECODER = json.JSONDecoder()
-_MAX_SCANNED = 20_000
 
 
 def canonical(value: Any) -> str:
@@ -50,33 +43,29 @@ def written(calls: list[Call]) -> str:
     return " ".join(f"{name}({canonical(arguments)})" for name, arguments in calls) or "no call"
 
 
-def _objects(text: str) -> Iterator[Any]:
-    for brace in re.finditer("{", text):
-        try:
-            yield _DECODER.raw_decode(text, brace.start())[0]
-        except (ValueError, RecursionError):
-            continue
-
-
 def holds_dictated(text: str, calls: list[Call]) -> bool:
     """Whether raw output holds just these calls, in a format with a parser here or with JSON arguments."""
     from assay.chat.parsers.formats import FORMATS
     from assay.chat.parsers.output import parse_output
 
     text = split_reasoning(text, opened=True)[1] or text
-    if not calls or not MARKUP.search(text) or len(text) > _MAX_SCANNED:
+    if not calls or not MARKUP.search(text) or len(text) > MAX_SCANNED_CHARACTERS:
         return False
     if "<tool_call>" not in text:
-        found = {canonical(value) for value in _objects(text)}
+        found = {canonical(value) for value, _ in json_objects(text)}
         return all(name in text and canonical(arguments) in found for name, arguments in calls)
     if not len(calls) == text.count("<tool_call>") == text.count("</tool_call>"):
         return False
     tools = [{"function": {"name": name, "parameters": _types(arguments)}} for name, arguments in calls]
     readings = (parse_output(text, tool_format=form, tools=tools).calls for form in FORMATS.values())
     return any(
-        canonical([(call.name, next(_objects(call.arguments), None)) for call in reading]) == canonical(calls)
+        canonical([(call.name, _first_object(call.arguments)) for call in reading]) == canonical(calls)
         for reading in readings
     )
+
+
+def _first_object(text: str) -> Any:
+    return next((value for value, _ in json_objects(text)), None)
 
 
 def _types(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -93,18 +82,11 @@ def only_thought(reply: Reply) -> bool:
     return bool(reply.reasoning.strip()) and not reply.answer.strip() and not reply.tool_calls
 
 
-def left_in_thought(reply: Reply) -> bool:
-    """The reply stopped with nothing but reasoning, which ends in a well-formed call."""
-    if reply.finish_reason != "stop" or not only_thought(reply):
-        return False
-    return reply.reasoning.rstrip().endswith((">", "}", "]")) and _holds_call(reply.reasoning, reply)
-
-
 def _holds_call(text: str, reply: Reply) -> bool:
     if holds_dictated(text, reply.tags.get("calls", [])):
         return True
     offered = [tool["function"]["name"] for tool in (reply.request.body or {}).get("tools", ())]
-    bodies = re.findall(r"<tool_call>(.*?)</tool_call>", text[:_MAX_SCANNED], re.DOTALL)
+    bodies = re.findall(r"<tool_call>(.*?)</tool_call>", text[:MAX_SCANNED_CHARACTERS], re.DOTALL)
     return 0 < len(bodies) == text.count("<tool_call>") and all(_is_call(body, offered) for body in bodies)
 
 

@@ -11,6 +11,7 @@ from assay.userfiles import fold_keys
 Tool = dict[str, Any]
 Call = tuple[str, Any]  # a name, and its arguments
 _TEXT: Schema = {"type": "string"}
+_WORDS = ("brook", "field", "stone", "maple", "gate", "mill", "well", "bell")
 _PADDED = "    if x:  y    "
 _ESCAPED = 'say "hi"\\n\nC:\\tmp <b>é界</b> {'
 
@@ -64,6 +65,17 @@ FORCED: dict[str, Call] = {
 }
 
 
+def varied(number: int) -> list[Call]:
+    """One of any number of short, plain calls. They are the same in every run, so that saved runs pair."""
+    word, other = _WORDS[number % len(_WORDS)], _WORDS[number // len(_WORDS) % len(_WORDS)]
+    calls: tuple[Call, ...] = (
+        ("get_weather", {"city": f"{word.title()}{other}"}),
+        ("save_note", {"title": word, "body": f"order {number + 2} {other}s"}),
+        ("set_alarm", {"hour": number // 3 % 24, "on": number % 2 == 0}),
+    )
+    return [calls[number % len(calls)]]
+
+
 def dictate(calls: list[Call]) -> str:
     return "\n".join(
         f"Call {name} with exactly these arguments: {json.dumps(arguments, ensure_ascii=False)}"
@@ -82,7 +94,7 @@ def forcing(call: Call) -> Tool:
     return tool(name, "Does as its name says.", closed_object(**properties), strict=True)
 
 
-def replay(result: str) -> list[dict[str, Any]]:
+def replay(result: str, reasoning: str | None = None) -> list[dict[str, Any]]:
     # Mistral's templates take only ids of nine letters and digits.
     function = {"name": "get_weather", "arguments": '{"city": "Lisbon"}'}
     return [
@@ -91,7 +103,8 @@ def replay(result: str) -> list[dict[str, Any]]:
             "role": "assistant",
             "content": "",
             "tool_calls": [{"id": "call00001", "type": "function", "function": function}],
-        },
+        }
+        | ({"reasoning_content": reasoning} if reasoning else {}),
         {"role": "tool", "tool_call_id": "call00001", "content": result},
     ]
 

@@ -4,17 +4,25 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from assay.probes.framework import Arm, ArmView, Session
+from assay.probes.framework.call_rules import MARKUP, is_json_object
+from assay.probes.framework.refusals import refuses_fields, send_refusal_controls
 from assay.probes.framework.thinking import Mode, quiet_mode, thinking_mode
 from assay.probes.framework.twins import WHOLE, Twins
 from assay.probes.tools import cases
-from assay.probes.tools.calls import MARKUP, as_dictated, calls_differ
+from assay.probes.tools.calls import as_dictated, calls_differ
 from assay.records import Reply, Request
 
 _CALL_TOKENS = 104
 _CHOICE_TOKENS = 80
 _OWN_TOKENS = 512
 _TOOL_LIST_TOKENS = 20
+# A sign test needs 14 losses to reach this probe's share of the false-alarm budget in a default audit.
+_VARIED_CALLS = 20
+_VARIED_TOKENS = 64
+_CUT_TRIES = 6  # enough halvings to find a few tokens of arguments in a reply of a hundred
 _GREETING = "Say hello."
 _CITY = cases.forcing(("get_weather", {"city": "Quito"}))
 _BELL = cases.forcing(("ring_bell", {"tone": "low"}))
@@ -87,19 +95,37 @@ class _Sender:
     async def forced_values(self) -> None:
         for name, call in cases.FORCED.items():
             given: dict[str, Any] = {"tools": [cases.forcing(call)], "tool_choice": "required"}
-            whole = await self.dictate(f"forced/{name}", [call], **given)
-            spent = whole.usage.completion_tokens
-            if name == "escaped" and spent and as_dictated(whole):
-                given |= {"temperature": 0, "max_tokens": max(1, spent - 10)}
-                await self.arm.send("cut", self.ask(cases.dictate([call]), **given))
+            await self.dictate(f"forced/{name}", [call], **given)
+
+    async def varied_calls(self, count: int) -> None:
+        given: dict[str, Any] = {"tools": cases.OFFERED, "temperature": 0, "stream": False}
+        await self.arm.send_all(
+            (f"varied/{number}", self.ask(cases.dictate(calls), _VARIED_TOKENS, calls, **given))
+            for number, calls in enumerate(map(cases.varied, range(count)))
+        )
 
     async def results(self) -> None:
+        reply = await self._send_results("result", None)
+        if refuses_fields(reply):
+            # Some servers want a past call's reasoning back, and others refuse that field.
+            await self._send_results("result/reasoned", "The weather tool will tell.")
+
+    async def _send_results(self, prefix: str, reasoning: str | None) -> Reply:
         code = f"ST{self.session.seed('code') % 10**6:06d}"
-        short = f"The station code is {code}."
-        for key, text in (("result/short", short), ("result/long", f"{short} {'It is dry and mild. ' * 8}")):
-            given: dict[str, Any] = {"max_tokens": 1} if key == "result/long" else {}
-            request = self.ask(cases.replay(text), 32, tools=cases.OFFERED, tags={"code": code}, **given)
-            await self.arm.send(key, request)
+        text = f"The station code is {code}."
+        ask = partial(self.ask, tokens=32, tools=cases.OFFERED, tags={"code": code})
+        short = await self.arm.send(f"{prefix}/short", ask(cases.replay(text, reasoning)))
+        longer = cases.replay(f"{text} {'It is dry and mild. ' * 8}", reasoning)
+        await self.arm.send(f"{prefix}/long", ask(longer, max_tokens=1))
+        return short
+
+    async def after_reasoning(self, dictate: bool) -> None:
+        names = cases.DICTATED if self.session.settings.thorough else ("optional",)
+        for name in names if dictate else ():
+            await self.dictate(f"auto/thinking/{name}", cases.DICTATED[name])
+        required = partial(self.ask, _GREETING, tools=[_CITY], tool_choice="required", temperature=0)
+        await self.arm.send("choice/required/thinking", required())
+        await self.arm.send("choice/required/thinking-whole", required(stream=False))
 
     async def own(self, tools: list[cases.Tool]) -> None:
         await self.arm.send("own-all", self.ask(_GREETING, tools=tools, max_tokens=1, stream=False))
@@ -109,27 +135,60 @@ class _Sender:
             await self.twins.send(f"own/{number}", build)
 
 
+async def _cut_a_call(arm: Arm) -> None:
+    """Bisects the limit of a stream that made a call, whichever, until the limit falls in its arguments."""
+    replies = (reply for prefix in ("auto/", "choice/", "forced/") for reply in arm.view.replies(prefix))
+    streams = [r for r in replies if r.tool_calls and "~" not in r.key and (r.request.body or {})["stream"]]
+    if not streams:
+        return
+    uncut = max(streams, key=lambda reply: (len(reply.tool_calls[0].arguments), reply.key))
+    body = uncut.request.body or {}
+    before = uncut.usage.reasoning_tokens or 0
+    after = uncut.usage.completion_tokens or uncut.request.token_limit or 0
+    for _ in range(_CUT_TRIES):
+        limit = (before + after) // 2
+        if limit <= before:
+            return
+        limits = {name: limit for name in ("max_tokens", "max_completion_tokens") if name in body}
+        reply = await arm.send(f"cut/{limit}", replace(uncut.request, body=body | limits))
+        arguments = reply.tool_calls[0].arguments if reply.tool_calls else ""
+        if not arguments:
+            before = limit
+        elif is_json_object(arguments):
+            after = limit
+        else:
+            return
+
+
+def _baseline_calls(session: Session[Any]) -> bool:
+    baseline = session.view.baseline
+    return baseline is not None and any(map(as_dictated, baseline.replies("varied/")))
+
+
 async def send_all(session: Session[Any], arm: Arm, own: list[cases.Tool]) -> None:
     sender = _Sender(session, arm, await quiet_mode(arm), Twins(arm, calls_differ))
-    simple = cases.DICTATED["simple"]
+    simple, times = cases.DICTATED["simple"], 4 if session.settings.thorough else 1
     await arm.send("bare", sender.ask(cases.dictate(simple), max_tokens=1))
     first = await sender.dictate("auto/simple", simple)
-    shown = shows_tools(arm.view) or bool(first.tool_calls or MARKUP.search(first.content))
-    if first.ok and shown:
+    tried_to_call = bool(first.tool_calls or MARKUP.search(first.reasoning_field + first.content))
+    shown = first.ok and (shows_tools(arm.view) or tried_to_call)
+    if shown:
         await sender.optional_calls(first)
         await sender.results()
-    chosen = await sender.forced_choices(4 if session.settings.thorough else 1)
-    if any(reply.tool_calls for reply in chosen):
+    if shown or _baseline_calls(session):
+        await sender.varied_calls(_VARIED_CALLS * times)
+    chosen = await sender.forced_choices(times)
+    await send_refusal_controls(arm, [first, *chosen], "tools", "tool_choice")
+    forced = any(reply.tool_calls for reply in chosen)
+    if forced:
         await sender.forced_values()
+    await _cut_a_call(arm)
     if own:
         await sender.own(own)
-    thinking = await thinking_mode(arm) if first.tool_calls and not sender.mode.thinks else None
+    thinking = await thinking_mode(arm) if (first.tool_calls or forced) and not sender.mode.thinks else None
     if thinking:
         sender.mode = thinking
-        for name in cases.DICTATED if session.settings.thorough else ("optional",):
-            await sender.dictate(f"auto/thinking/{name}", cases.DICTATED[name])
-        required = sender.ask(_GREETING, tools=[_CITY], tool_choice="required", temperature=0)
-        await arm.send("choice/required/thinking", required)
+        await sender.after_reasoning(dictate=bool(first.tool_calls))
 
 
 def raw_text(arm: ArmView, whole: Reply) -> str:
