@@ -72,3 +72,23 @@ def test_so_does_a_log_that_speaks_of_synthetic_acceptance(mock, tmp_path):
     (log := tmp_path / "server.log").write_text("W synthetic speculative acceptance is enabled\n")
     result = api.check(mock().url, probes="completion", server_log=str(log), out=tmp_path / "run")
     assert result.verdict == "inconclusive" and "line 1" in result.find("acceptance.pinned").summary
+
+
+def test_a_long_prompt_that_could_not_have_failed_is_not_claimed(mock, tmp_path):
+    def say(body):
+        server.behaviour.accepted = "0" if len(str(body)) > 5000 else "1,0,0,0"
+        return copies(body)
+
+    server = mock(draft_tokens=3, say=say)
+    finding = check(server, tmp_path).find("acceptance.collapse")
+    assert finding.figures["cases"] == 1 and "after short prompts" in finding.summary
+
+
+def test_a_baseline_s_collapse_on_long_prompts_does_not_excuse_one_on_short_ones(mock, tmp_path):
+    def say(body):
+        baseline.behaviour.accepted = "0" if len(str(body)) > 5000 else "1,2,0,3"
+        return copies(body)
+
+    baseline, candidate = mock(draft_tokens=3, say=say), mock(draft_tokens=3, accepted="0", say=copies)
+    result = api.compare(baseline.url, candidate.url, probes="acceptance", out=tmp_path / "run")
+    assert result.find("acceptance.collapse").status == "fail"

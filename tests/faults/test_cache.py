@@ -3,8 +3,11 @@
 import zlib
 
 import numpy as np
+import pytest
 
 from assay import judge
+from assay.engine.api.bodies import ApiError
+from assay.engine.api.prompts import Prompter
 from assay.engine.decoder import Decoder
 from assay.engine.faults.state import overwrite
 from assay.engine.prefix_cache import PrefixCache
@@ -52,7 +55,9 @@ def smudged(deviation):
 
 
 def test_disturbed_state_shows_in_first_tokens(serve, audit):
-    assert "cache.first_token" in failed(audit(serve(parts=smudged(6)), "cache"))
+    result = audit(serve(parts=smudged(6)), "cache")
+    assert "cache.first_token" in failed(result)
+    assert "speculation" not in result.find("cache.first_token").cause
 
 
 def test_a_disturbance_no_larger_than_a_changed_word_earns_no_pass(serve, audit):
@@ -70,7 +75,8 @@ def test_state_that_is_wrong_only_when_resumed_in_mid_prompt(serve, audit):
     assert failed(audit(serve(parts={"prefix_cache": BadResume}), "cache")) == {"cache.reuse"}
 
 
-def test_state_left_by_a_cancelled_request_is_a_leak(serve, audit):
+@pytest.mark.parametrize("cache_tokens", [16384, 0])
+def test_state_left_by_a_cancelled_request_is_a_leak(serve, audit, cache_tokens):
     class KeepsAborted(Scheduler):
         left = None
 
@@ -83,7 +89,9 @@ def test_state_left_by_a_cancelled_request_is_a_leak(serve, audit):
             cache, left, self.left = super().begin(sequence), self.left, None
             return left.copy(128) if left and left.length > 128 and len(sequence.tokens) > 130 else cache
 
-    assert "cache.markers" in failed(audit(serve(parts={"scheduler": KeepsAborted}), "cache"))
+    result = audit(serve(parts={"scheduler": KeepsAborted}, prefix_cache_tokens=cache_tokens), "cache")
+    assert "cache.markers" in failed(result)
+    assert ("prefix cache" in result.find("cache.markers").cause) == bool(cache_tokens)
 
 
 class Noisy:
@@ -139,3 +147,27 @@ def test_prompts_shorter_than_a_block_earn_no_pass(serve, audit):
     result = audit(serve(parts={"prefix_cache": LargeBlocks}), "cache")
     statuses = [status(result, f"cache.{name}") for name in ("reuse", "first_token", "markers")]
     assert statuses == ["pass", "skipped", "skipped"]
+
+
+def test_markers_claim_no_cancellation_that_did_not_happen(serve, audit):
+    class NoStories(Prompter):
+        def chat(self, body):
+            if "long story" in str(body.messages):
+                raise ApiError("No stories.", "messages")
+            return super().chat(body)
+
+    finding = audit(serve(parts={"prompter": NoStories}), "cache").find("cache.markers")
+    assert finding.status == "pass" and "cancellation" not in finding.summary
+
+
+def test_replies_with_nothing_in_them_do_not_match(serve, plain_openai, audit):
+    def request(body):
+        body.pop("logprobs", None)
+        body.pop("top_logprobs", None)
+
+    def swallow(part, body):
+        if body["max_tokens"] == 1:
+            part["content"] = ""
+
+    result = audit(plain_openai(serve(), request=request, part=swallow), "cache")
+    assert [status(result, f"cache.{name}") for name in ("reuse", "first_token")] == ["pass", "skipped"]

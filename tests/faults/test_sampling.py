@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from assay import judge
+from assay import compare, judge
 from assay.engine.faults.tokens import BareDraftRows
 from assay.engine.sampling import Sampler, Score
 from assay.engine.sequence import Sequence
+from assay.probes.framework.causes import GUESS
 from tests.faults.outcomes import failed, status
 
 
@@ -158,3 +159,59 @@ def test_a_placeholder_that_lists_itself_is_no_logprob(serve, audit, real_every)
 def test_penalties_skipped_for_ngram_drafts_are_seen_without_logit_bias(serve, audit):
     result = audit(serve("scripted", "ngram", parts={"decoder": BareDraftRows}), "sampling")
     assert status(result, "sampling.penalties") == "fail"
+
+
+def test_a_pass_claims_only_what_was_exercised(serve, plain_openai, audit):
+    def request(body):
+        without("logprobs", "top_logprobs")(body)
+        return 400 if "presence_penalty" in body or "min_p" in body else None
+
+    result = audit(plain_openai(serve(), request=request), "sampling")
+    claims = {f.check: f.summary.partition(", over ")[0] for f in result.findings if f.status == "pass"}
+    assert claims["sampling.penalties"] == "frequency_penalty changes the text"
+    assert claims["sampling.logit_bias"] == "logit_bias forces a token"
+    assert claims["sampling.extra_filters"] == "top_k=1 gives the greedy text"
+    assert claims["sampling.temperature"] == "a high temperature gives variety"
+
+
+def test_one_slot_is_no_batch(serve, audit):
+    summary = audit(serve(max_running=1), "sampling").find("sampling.tokens").summary
+    assert "one slot" in summary and "batch" not in summary
+
+
+def test_filters_earn_no_pass_where_variety_could_not_be_seen(serve, plain_openai, audit):
+    def request(body):
+        hot = body.get("temperature") == 1.5
+        body["temperature"] = 0
+        return 400 if hot else None
+
+    result = audit(plain_openai(serve(), request=request), "sampling")
+    assert {status(result, f"sampling.{name}") for name in ("temperature", "filters", "seed")} == {"skipped"}
+
+
+def hidden_penalty(body):
+    body["repetition_penalty"] = 5.0
+
+
+def test_a_hidden_penalty_is_not_blamed_on_speculation_that_is_off(serve, plain_openai, audit):
+    finding = audit(plain_openai(serve(), request=hidden_penalty), "sampling").find("sampling.logprobs")
+    assert finding.status == "fail" and finding.cause.startswith(GUESS)
+    assert "repetition penalty" in finding.cause and "specul" not in finding.cause.lower()
+
+
+def test_only_the_baseline_s_own_failures_are_pre_existing(serve, plain_openai, tmp_path):
+    def baseline_s(body):
+        hidden_penalty(body)
+        without("presence_penalty", "logit_bias")(body)
+
+    def no_rivals(reply, body):
+        for choice in reply["choices"]:
+            for entry in (choice.get("logprobs") or {}).get("content") or ():
+                entry["top_logprobs"] = []
+
+    url = serve()
+    baseline = plain_openai(url, request=baseline_s)
+    candidate = plain_openai(url, request=without("frequency_penalty", "logit_bias"), chunk=no_rivals)
+    result = compare(baseline, candidate, probes="sampling", out=tmp_path / "run", page=False)
+    assert failed(result) == {"sampling.logprobs", "sampling.penalties"}
+    assert result.find("sampling.logit_bias").figures["pre_existing"]

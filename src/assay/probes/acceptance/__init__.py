@@ -6,11 +6,14 @@ from assay.client.speculation import Drafting, pooled, request_mean
 from assay.probes.acceptance.collect import FORCED_LONG, LONG, SCHEMA, TYPICAL, collect
 from assay.probes.acceptance.readings import Reading, drafted_elsewhere, read
 from assay.probes.framework import ArmView, Check, NoOptions, Observation, Probe, View, tally
+from assay.probes.framework.causes import guess
 from assay.records import Finding, Status
 
 _MIN_STEPS = 20
 _COLLAPSED_GAIN = 0.05  # accepted tokens a step
 _COLLAPSED_SHARE = 0.15  # of the short prompt's gain
+_LEAST_SHORT_LENGTH = 1.5  # tokens a step; from less, a fall could be chance
+_REQUEST_KINDS = {SCHEMA: "a request with a schema", LONG: "a long prompt", FORCED_LONG: "a long prompt"}
 ACTIVE = Check(
     "acceptance.active",
     "configured speculation drafts for every easy request",
@@ -32,7 +35,12 @@ def judge(view: View[NoOptions]) -> Iterator[Finding]:
             yield from _length(arm, readings[arm.name])
     if any(reading.counts for reading in readings[view.candidate.name].values()):
         yield tally(view, ACTIVE, lambda arm: _activity(arm, readings[arm.name]))
-        yield tally(view, COLLAPSE, lambda arm: _collapse(readings[arm.name]))
+        yield tally(
+            view,
+            COLLAPSE,
+            lambda arm: _collapse(readings[arm.name]),
+            _accepted(readings[view.candidate.name]),
+        )
 
 
 def _length(arm: ArmView, readings: dict[str, Reading]) -> Iterator[Finding]:
@@ -78,7 +86,10 @@ def _length(arm: ArmView, readings: dict[str, Reading]) -> Iterator[Finding]:
     if _looks_pinned(total):
         rates = ", ".join(f"{rate:.2f}" for rate in total.position_rates)
         summary = f"acceptance looks pinned (rates by position {rates}), so quality was not judged"
-        cause = "No real drafter is sure up to a position and never past it. Turn synthetic acceptance off."
+        cause = guess(
+            "Acceptance is synthetic: no real drafter is sure up to a position and never past it. "
+            "Look for such a setting."
+        )
         yield Finding(
             "acceptance.pinned", arm.name, Status.INCONCLUSIVE, summary, figures, cited, cause=cause
         )
@@ -110,21 +121,19 @@ def _activity(arm: ArmView, readings: dict[str, Reading]) -> Iterator[Observatio
             never = "speculation is configured but never ran"
             untested = f"{never}, so this audit did not test it; the model copied nothing that it could draft"
             yield (
-                Observation(key, cited, never)
+                Observation(key, cited, never, symptom="never")
                 if reading.draftable
                 else Observation(key, cited, undecided=untested)
             )
         elif reading.draftable:
-            which = (
-                "a request with a schema"
-                if key == SCHEMA
-                else "a long prompt"
-                if key in (LONG, FORCED_LONG)
-                else "an easy request"
-            )
-            yield Observation(
-                key, cited, f"speculation was silently off for {which}, though it ran for {witness.id}"
-            )
+            which = _REQUEST_KINDS.get(key, "an easy request")
+            problem = f"speculation was silently off for {which}, though it ran for {witness.id}"
+            yield Observation(key, cited, problem, symptom=which)
+
+
+def _accepted(readings: dict[str, Reading]) -> str:
+    on_long = any(seen.key == LONG and not seen.skipped for seen in _collapse(readings))
+    return f"{COLLAPSE.expected}, after short{' and long' if on_long else ''} prompts"
 
 
 def _collapse(readings: dict[str, Reading]) -> Iterator[Observation]:
@@ -136,10 +145,9 @@ def _collapse(readings: dict[str, Reading]) -> Iterator[Observation]:
         yield Observation("short", (), skipped="beyond the model: it copied nothing that was easy to draft")
         return
     cited = tuple(reading.reply.id for reading in easy[:2])
-    if short.length - 1 < _COLLAPSED_GAIN and short.steps >= _MIN_STEPS:
-        yield Observation(
-            "short", cited, f"acceptance collapsed: {short.length:.2f} tokens a step on easy code"
-        )
+    if short.length - 1 < _COLLAPSED_GAIN:
+        problem = f"acceptance collapsed: {short.length:.2f} tokens a step on easy code"
+        yield _if_enough_steps(Observation("short", cited, problem, symptom="short"), short)
         return
     yield Observation("short", cited)
     forced, schema = readings.get(FORCED_LONG), readings.get(SCHEMA)
@@ -149,15 +157,28 @@ def _collapse(readings: dict[str, Reading]) -> Iterator[Observation]:
         yield _on_long_prompt(readings.get(LONG), short.length, cited[0])
 
 
+def _if_enough_steps(failure: Observation, counts: Drafting) -> Observation:
+    """A few rejected drafts neither fail nor pass."""
+    if counts.steps >= _MIN_STEPS:
+        return failure
+    return failure._replace(
+        problem=None, skipped=f"few drafts were accepted, but in only {counts.steps} steps"
+    )
+
+
 def _on_long_prompt(long: Reading | None, short_length: float, short_id: str) -> Observation:
     if long is None or not long.draftable or long.counts is None or long.counts.length is None:
         return Observation(LONG, (), skipped="long prompts, as none both fitted and was easy to draft")
-    fell = long.counts.length - 1 < _COLLAPSED_SHARE * (short_length - 1) and long.counts.steps >= _MIN_STEPS
+    seen = Observation(LONG, (long.reply.id, short_id))
+    if long.counts.length - 1 >= _COLLAPSED_SHARE * (short_length - 1):
+        return seen
+    if short_length < _LEAST_SHORT_LENGTH:
+        return seen._replace(skipped="long prompts, as too few drafts are accepted even after short ones")
     problem = (
         f"acceptance collapsed from {short_length:.2f} to {long.counts.length:.2f} tokens a step "
         f"after a prompt of {long.reply.usage.prompt_tokens} tokens"
     )
-    return Observation(LONG, (long.reply.id, short_id), problem if fell and short_length >= 1.5 else None)
+    return _if_enough_steps(seen._replace(problem=problem, symptom="long"), long.counts)
 
 
 PROBE = Probe(name="acceptance", collect=collect, judge=judge, options=NoOptions, order=90, weight=0.1)

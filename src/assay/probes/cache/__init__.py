@@ -1,6 +1,8 @@
 """The prefix cache: reused state gives the answers that fresh state gives, and only to its owner."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -13,16 +15,31 @@ from assay.records import Finding, Kind, Reply, Status
 _NO_HITS = "no cache hit was seen in usage, counters or timing; turn on the prefix cache and its reporting"
 _TOO_SHORT = "long prompts hit the cache, but these did not; they may be shorter than one block"
 _CORRUPT = (
-    "Reused KV state is wrong: a cache tier read before it has loaded, prefix caching combined with "
-    "speculation, or memory reused after an abort. Retry with the prefix cache off."
+    "Reused KV state is wrong: a cache tier read before it has loaded, or memory reused after an abort. "
+    "Retry with the prefix cache off."
+)
+_WITH_SPECULATION = "Prefix caching and speculation may also clash: retry with speculation off."
+_WITHOUT_HITS = (
+    "No cache hit was seen, so state may be left in a reused slot or by an abort. Restart the server, and "
+    "retry with one request at a time."
 )
 HITS = Check(
     "cache.hits",
     "repeated prompts hit the cache, and new ones do not",
     "The cache matches prompts that differ, or its count of cached tokens is false. Check its block keys.",
 )
-REUSE = Check("cache.reuse", "a long prompt gets the same answer warm as cold", _CORRUPT)
-FIRST_TOKEN = Check("cache.first_token", "a one-token reply matches its priming request", _CORRUPT)
+REUSE = Check(
+    "cache.reuse",
+    "a long prompt gets the same answer warm as cold",
+    _CORRUPT,
+    speculation_cause=_WITH_SPECULATION,
+)
+FIRST_TOKEN = Check(
+    "cache.first_token",
+    "a one-token reply matches its priming request",
+    _CORRUPT,
+    speculation_cause=_WITH_SPECULATION,
+)
 MARKERS = Check(
     "cache.markers",
     "each caller gets its own marker back, across rounds, slots and cancellations",
@@ -32,8 +49,7 @@ MARKERS = Check(
 SALT = Check(
     "cache.salt",
     "another cache_salt gets no hit",
-    "The server does not know cache_salt, so timing shows one caller what another has sent. "
-    "Give each tenant its own server, or turn the prefix cache off.",
+    hits.SALT_IGNORED,
     Blame.EXTENSION,
 )
 
@@ -71,16 +87,21 @@ def _findings(view: View[NoOptions]) -> Iterator[Finding]:
             return finding
         return replace(finding, status=Status.SKIPPED, summary=_TOO_SHORT if shown else _NO_HITS)
 
+    def worded(check: Check) -> Check:
+        """A cache that may be off is not blamed."""
+        return check if shown else dataclasses.replace(check, cause=_WITHOUT_HITS, speculation_cause="")
+
     counted = tally(view, HITS, hits.phantom_hits)
     yield needing_hits(replace(counted, summary=shown or "") if counted.status is Status.PASS else counted)
     for check, group in ((REUSE, reuse.LONG), (FIRST_TOKEN, reuse.ONE_TOKEN)):
-        finding = tally(view, check, lambda arm, group=group: reuse.observe(arm, group))  # type: ignore[misc]
+        finding = tally(view, worded(check), partial(reuse.observe, group=group))
         gap = reuse.largest_gap(view.candidate, group)
         figures = {"largest_probability_gap": gap, "harmless_gap": reuse.HARMLESS_GAP}
         reason = {"not_measured": "the server gave no logprobs"} if gap is None else {}
         warm = hits.warm_replies(view.candidate, group)
         yield needing_hits(replace(finding, figures=finding.figures | figures | reason), warm)
-    yield needing_hits(tally(view, MARKERS, markers.observe), markers.later_rounds(view.candidate))
+    kept_apart = tally(view, worded(MARKERS), markers.observe, markers.claim(view.candidate))
+    yield needing_hits(kept_apart, markers.later_rounds(view.candidate))
     yield tally(view, SALT, hits.salt)
 
 

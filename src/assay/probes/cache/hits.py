@@ -12,6 +12,10 @@ from assay.records import Kind, Reply
 
 _HIT_COUNTERS = ("prefix_cache_hits_total", "cached_tokens_total", "prompt_tokens_cached_total")
 _SALTS = ("first", "first", "second")
+SALT_IGNORED = (
+    "The server does not keep its cache apart by cache_salt, so timing shows one caller what another has "
+    "sent. Give each tenant its own server, or turn the prefix cache off."
+)
 
 
 def cached_tokens(reply: Reply) -> int | None:
@@ -105,6 +109,7 @@ def salt(arm: ArmView) -> Iterator[Observation]:
     if not half or same < half:
         yield seen._replace(skipped="no hit was reported even under the same salt")
     elif other >= half:
-        yield seen._replace(problem=f"cache_salt is ignored: {other:,.0f} tokens hit under another salt")
+        problem = f"cache_salt is ignored: {other:,.0f} tokens hit under another salt"
+        yield seen._replace(problem=problem, cause=SALT_IGNORED)
     else:
         yield seen

@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator
 from typing import Any
 
+from assay.client.transfer import CANCELLED
 from assay.probes.framework import Arm, ArmView, Observation, Session
 from assay.probes.framework.documents import missed, notebook
 from assay.probes.framework.parting import said
@@ -11,6 +12,7 @@ from assay.probes.framework.thinking import Mode
 from assay.records import Kind, Reply, Request
 
 CALLERS = "caller/"
+_ABANDONED = "abandoned/"
 _COLD = f"{CALLERS}0/"
 _SENTENCES = 14  # more than one cache block on most servers
 _ANSWER_TOKENS = 24
@@ -38,7 +40,7 @@ async def send(session: Session[Any], arm: Arm, mode: Mode) -> None:
         requests = []
         for place, caller in enumerate(order):
             if number and place % 3 == 1:
-                requests.append((f"abandoned/{number}/{caller}", abandon(order[place - 1])))
+                requests.append((f"{_ABANDONED}{number}/{caller}", abandon(order[place - 1])))
             requests.append((f"{CALLERS}{number}/{caller}", ask(caller)))
         await arm.send_all(requests, max(4, session.settings.parallel) if number % 3 == 2 else 1)
 
@@ -53,10 +55,19 @@ def observe(arm: ArmView) -> Iterator[Observation]:
         )
         if foreign:
             problem = f"one caller was told another's ticket code, {foreign}"
-            yield Observation(reply.key, (reply.id, owners[foreign].id), problem)
+            yield Observation(reply.key, (reply.id, owners[foreign].id), problem, symptom="leaked")
         else:
             unable = "beyond the model: it does not repeat its own marker" if missed(reply) else None
             yield lost.get(reply.key) or Observation(reply.key, (reply.id,), skipped=unable)
+
+
+def claim(arm: ArmView) -> str:
+    circumstances = ["in series"]
+    if arm.server.slots != 1:
+        circumstances.append("when sent together")
+    if any(reply.failure == CANCELLED for reply in arm.replies(_ABANDONED)):
+        circumstances.append("after cancellations")
+    return f"each caller gets its own marker back ({', '.join(circumstances)})"
 
 
 def later_rounds(arm: ArmView) -> list[Reply]:
@@ -74,7 +85,10 @@ def _lost_when_warm(replies: list[Reply]) -> dict[str, Observation]:
     callers = len({first.key for first, _ in lost})
     what = f"{callers} of {len(cold)} callers got their marker when cold, and not when they asked again"
     if callers >= max(3, _SPOILT_SHARE * len(cold)):
-        return {later.key: Observation(later.key, (later.id, first.id), what) for first, later in lost}
+        return {
+            later.key: Observation(later.key, (later.id, first.id), what, symptom="lost")
+            for first, later in lost
+        }
     if callers >= max(2, _SUSPECT_SHARE * len(cold)) and not any(map(missed, cold.values())):
         first, later = lost[0]
         return {later.key: Observation(later.key, (later.id, first.id), undecided=f"{what}; add --thorough")}

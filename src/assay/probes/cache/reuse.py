@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from assay.probes.framework import Arm, ArmView, Observation, Session, controlled, send_controlled
+from assay.probes.framework.causes import guess
 from assay.probes.framework.documents import MOST_TOKENS_A_SENTENCE, missed, notebook, six_digits
-from assay.probes.framework.parting import parting, probability_gap
+from assay.probes.framework.parting import parting, probability_gap, said
 from assay.probes.framework.thinking import Mode
 from assay.records import Kind, Reply, Request
 
@@ -22,6 +23,7 @@ _PROOF = 3.0  # in documents; one that differs only in text that was wrong anywa
 _WEAK_PROOF = 0.375
 _EXTRA_ROUNDS = 6
 _ANSWER_TOKENS = 48
+_UNSTABLE_PROMPT = guess("The chat template holds something that changes, such as the time. Render it twice.")
 _BOTH = "What is the sentinel, and what is the checksum? Reply with the two values only."
 _OPEN = "Which one word would make a good title for this text? Give only that word."
 _SHELF = (
@@ -176,17 +178,20 @@ def observe(arm: ArmView, group: str) -> Iterator[Observation]:
             None,
             pair.cold.prompt_token_ids,
         ):
-            yield seen._replace(problem="one request was given two different lists of prompt token ids")
+            problem = "one request was given two different lists of prompt token ids"
+            yield seen._replace(problem=problem, symptom="prompt ids", cause=_UNSTABLE_PROMPT)
         elif pair in odd and proved:
-            yield seen._replace(problem=_described(pair))
+            yield seen._replace(problem=_described(pair), symptom="differs")
         elif pair in odd and pair.weight == 1 and pair.gap > _GROSS_GAP:
             yield seen._replace(undecided=f"{_described(pair)}, too rarely to be sure; add --thorough")
         elif pair.gap > HARMLESS_GAP or mostly_unsteady:
             yield seen._replace(skipped="the model is too unsteady to tell reuse from noise")
+        elif not said(pair.cold).strip() and probability_gap(pair.cold, pair.warm) is None:
+            yield seen._replace(skipped="the replies hold neither text nor logprobs to compare")
         else:
             yield seen
     if group == LONG and arm.exchange(BRANCH):
-        yield controlled(arm, BRANCH, missed)
+        yield controlled(arm, BRANCH, missed)._replace(symptom="resumed")
 
 
 def largest_gap(arm: ArmView, group: str) -> float | None:

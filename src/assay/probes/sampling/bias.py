@@ -11,7 +11,8 @@ _ORDINARY_TOKEN = 1100  # past the special tokens and bytes of common vocabulari
 BIAS = Check(
     "sampling.logit_bias",
     "logit_bias forces and bans a token at every position",
-    "The bias is accepted and never applied, or is skipped for speculated tokens.",
+    "The bias is accepted and never applied.",
+    speculation_cause="Or it is skipped for speculated tokens: retry with speculation off.",
 )
 
 
@@ -94,6 +95,6 @@ def _read_banned(arm: ArmView, attempt: int) -> Reading | None:
 
 
 EXPERIMENTS = (
-    Experiment("forcing a token", BIAS, _send_forced, _read_forced),
-    Experiment("banning a token", BIAS, _send_banned, _read_banned),
+    Experiment("forcing a token", BIAS, _send_forced, _read_forced, "logit_bias forces a token"),
+    Experiment("banning a token", BIAS, _send_banned, _read_banned, "logit_bias bans a token"),
 )

@@ -33,6 +33,8 @@ class Reading(NamedTuple):
     weight: float = STRONG  # towards a proof, which takes 3
     skipped: str | None = None  # no further attempt would show more
     unclear: str | None = None  # another attempt might
+    symptom: str = ""  # where the experiment can fail in several ways
+    claim: str | None = None  # where this right reading shows more than the experiment always does
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Experiment:
     check: Check
     send: Callable[[Bench, int], Awaitable[object]]
     read: Callable[[ArmView, int], Reading | None]  # None if that attempt was not sent
+    claim: str  # what any right reading shows, as a clause
     attempts: int = 1
 
     async def run(self, bench: Bench) -> None:
@@ -88,9 +91,21 @@ class Experiment:
         clear = sum(not reading.unclear for reading in readings)
         return len(readings) >= least + (_EXTRA_ATTEMPTS if proof else 0 if clear >= least else 2)
 
+    def _right(self, arm: ArmView) -> list[Reading]:
+        readings = self._readings(arm)
+        if any(reading.skipped for reading in readings):
+            return []
+        return [reading for reading in readings if not (reading.problem or reading.unclear)]
+
+    def shown(self, arm: ArmView) -> str | None:
+        """What a pass may say of this experiment. None if it exercised nothing."""
+        right = self._right(arm)
+        if not right:
+            return None
+        return next((reading.claim for reading in right if reading.claim), self.claim)
+
     def tokens_tested(self, arm: ArmView) -> int:
-        right = (one for one in self._readings(arm) if not (one.problem or one.skipped or one.unclear))
-        return sum(reply.usage.completion_tokens or 0 for reading in right for reply in reading.replies)
+        return sum(reply.usage.completion_tokens or 0 for one in self._right(arm) for reply in one.replies)
 
     def observe(self, arm: ArmView) -> list[Observation]:
         readings = self._readings(arm)
@@ -100,7 +115,7 @@ class Experiment:
         for attempt, reading in enumerate(readings):
             seen = Observation(f"{self.name}/{attempt}", tuple(reply.id for reply in reading.replies))
             if reading.problem and proof >= _PROOF:
-                seen = seen._replace(problem=reading.problem)
+                seen = seen._replace(problem=reading.problem, symptom=f"{self.name}/{reading.symptom}")
             elif reading.problem and proof >= _SUSPICION and not spoilt:
                 seen = seen._replace(undecided=f"{reading.problem}, too rarely to be sure; add --thorough")
             elif why := spoilt or reading.unclear or (reading.problem and "a slip that did not recur"):

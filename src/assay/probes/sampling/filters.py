@@ -22,7 +22,8 @@ _EXTREMES: dict[str, dict[str, float]] = {
 FILTERS = Check(
     "sampling.filters",
     "temperature 0, and each of the server's filters at its extreme, leave only the best token",
-    "The parameter is accepted and never reaches the sampler, or skips the speculative verifier.",
+    "The parameter is accepted and never reaches the sampler.",
+    speculation_cause="Or it skips the speculative verifier: retry with speculation off.",
 )
 EXTRA_FILTERS = Check(
     "sampling.extra_filters",
@@ -33,8 +34,8 @@ EXTRA_FILTERS = Check(
 TEMPERATURE = Check(
     "sampling.temperature",
     "a high temperature gives variety, after the first token too",
-    "The sampler or the speculative verifier keeps the best token whatever the temperature, "
-    "or every request gets the same random numbers.",
+    "The sampler keeps the best token whatever the temperature, or all requests get the same random numbers.",
+    speculation_cause="Or the speculative verifier keeps the best token: retry with speculation off.",
 )
 SEED = Check(
     "sampling.seed",
@@ -81,8 +82,11 @@ def _read_extreme(name: str, arm: ArmView, attempt: int) -> Reading | None:
             return Reading(replies, unclear="greedy replies differ, perhaps at near ties")
     elif control is None or not control.ok or _strays(replies[0], control).problem:
         return Reading(replies, skipped="greedy replies differ among themselves")
-    setting = f"{name}={_EXTREMES[name][name]:g}" if _EXTREMES[name] else name
-    return reading._replace(problem=f"{setting} is not applied: it {reading.problem}")
+    return reading._replace(problem=f"{_setting(name)} is not applied: it {reading.problem}")
+
+
+def _setting(name: str) -> str:
+    return f"{name}={_EXTREMES[name][name]:g}" if _EXTREMES[name] else name
 
 
 def extremes(known: tuple[str, ...]) -> list[Experiment]:
@@ -93,6 +97,7 @@ def extremes(known: tuple[str, ...]) -> list[Experiment]:
             EXTRA_FILTERS if name in ("top_k", "min_p") and name not in known else FILTERS,
             partial(_send_extreme, name),
             partial(_read_extreme, name),
+            f"{_setting(name)} gives the greedy text" if _EXTREMES[name] else "temperature 0 repeats itself",
         )
         for name in _EXTREMES
     ]
@@ -125,9 +130,8 @@ def _read_hot(arm: ArmView, attempt: int) -> Reading | None:
         return failed
     greedy, scored = replies[:2]
     if _odds_of_greed(scored.logprobs or ()) > math.log(1000):
-        return Reading(
-            (scored,), "at temperature 1.5, the best token is taken far more often than its logprob allows"
-        )
+        problem = "at temperature 1.5, the best token is taken far more often than its logprob allows"
+        return Reading((scored,), problem, symptom="greedy")
     chance = sum(entry.logprob or 0 for entry in greedy.logprobs or ())
     if any(len(entry.top) > 1 for entry in (greedy.logprobs or ())[1:]) and chance > math.log(0.01):
         return Reading(replies[:1], unclear="the model is too sure of itself")
@@ -135,10 +139,13 @@ def _read_hot(arm: ArmView, attempt: int) -> Reading | None:
         if not parting(first, second):
             if len(said(first)) < 2 * _EARLY_CHARACTERS or (first.reasoning and not first.logprobs):
                 return Reading(replies[:1], unclear="the replies are too short or formulaic to vary")
+            problem = f"two seeds at temperature 1.5 both wrote {excerpt(said(first), 40)}"
             return Reading(
-                (first, second), f"two seeds at temperature 1.5 both wrote {excerpt(said(first), 40)}"
+                (first, second), problem, symptom="one seed" if parting(greedy, first) else "greedy"
             )
-    return Reading(replies[1:])
+    # Only logprobs show that the variety is not the first token's alone.
+    scored_later = any(len(entry.top) > 1 for entry in (scored.logprobs or ())[1:])
+    return Reading(replies[1:], claim=TEMPERATURE.expected if scored_later else None)
 
 
 async def _send_seeded(bench: Bench, attempt: int) -> None:
@@ -158,6 +165,6 @@ def _read_seeded(arm: ArmView, attempt: int) -> Reading | None:
     return unusable(replies) or Reading(replies, parted and f"the same seed wrote {parted.quoted}", WEAK)
 
 
-HOT = Experiment("temperature", TEMPERATURE, _send_hot, _read_hot)
-SEEDED = Experiment("seed", SEED, _send_seeded, _read_seeded)
+HOT = Experiment("temperature", TEMPERATURE, _send_hot, _read_hot, "a high temperature gives variety")
+SEEDED = Experiment("seed", SEED, _send_seeded, _read_seeded, SEED.expected)
 MET_BY_ANY_GREEDY_SERVER = (FILTERS, EXTRA_FILTERS, SEED)

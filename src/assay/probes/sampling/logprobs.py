@@ -3,8 +3,11 @@
 import math
 from collections.abc import Iterator
 from itertools import accumulate
+from typing import NamedTuple
 
+from assay.client.dialects import dialect_named
 from assay.probes.framework import ArmView, Blame, Check, Observation
+from assay.probes.framework.causes import guess, speculates
 from assay.probes.framework.parting import probability, spelt
 from assay.probes.sampling.experiment import Bench, story
 from assay.probes.sampling.stray import dictation
@@ -18,9 +21,17 @@ _PENALISED = ("frequency_penalty", "presence_penalty", "logit_bias")
 LOGPROBS = Check(
     "sampling.logprobs",
     "logprobs are real at every position and line up with the text",
-    "Speculated tokens get placeholder scores, or entries are not trimmed with the text. Anything that reads "
-    "logprobs (evaluation, RL, confidence scores) is misled. Retry with speculation off.",
+    "Scores are taken from the wrong row, or entries are not trimmed with the text. Anything that reads "
+    "logprobs (evaluation, RL, confidence scores) is misled.",
+    speculation_cause="Speculated tokens may get no real scores: retry with speculation off.",
 )
+_UNASKED_PENALTY = (
+    "The sampler applies something that was not asked for, such as a repetition penalty, and the logprobs "
+    "are those from before it."
+)
+_LENIENT_VERIFIER = "Or the verifier accepts near misses: retry with speculation off."
+# The ways of failing. The last comes last, as one default setting causes it and it must hide no other.
+_PLACEHOLDER, _IMPOSSIBLE, _MISALIGNED, _NOT_BEST = "placeholder", "impossible", "misaligned", "not best"
 HELD_BACK = Check(
     "sampling.logprobs_held_back",
     "text that is held back for a stop string keeps one logprob a token",
@@ -34,6 +45,11 @@ OFFERED = Check(
     "The server accepts `logprobs` and returns none.",
     Blame.EXTENSION,
 )
+
+
+class _Breach(NamedTuple):
+    symptom: str
+    text: str
 
 
 async def send(bench: Bench) -> None:
@@ -55,23 +71,26 @@ async def send(bench: Bench) -> None:
             await bench.scored(key, prompt, 2 * _TOKENS, 3, stop=[stop], stream=bool(number % 2))
 
 
-def _entry_problem(entry: Logprob, wanted: int, greedy: bool) -> str | None:
+def _entry_problem(entry: Logprob, wanted: int, greedy: bool) -> _Breach | None:
     value, top = entry.logprob, [value for _, value in entry.top]
     if value is None or math.isnan(value) or value > _ROUNDING:
-        return f"has the logprob {value}"
+        return _Breach(_IMPOSSIBLE, f"has the logprob {value}")
     if wanted and not top:
         placeholder = "a placeholder logprob of 0 and " if value == 0 else ""
-        return f"has {placeholder}none of the {wanted} top_logprobs asked for"
+        return _Breach(_PLACEHOLDER, f"has {placeholder}none of the {wanted} top_logprobs asked for")
     if not top:
         return None
     if len(top) > wanted + 1:
-        return f"has {len(top)} top_logprobs, for {wanted} asked"
+        return _Breach(_IMPOSSIBLE, f"has {len(top)} top_logprobs, for {wanted} asked")
     if (mass := sum(map(probability, top))) > 1 + _ROUNDING:
-        return f"has top_logprobs whose probabilities add up to {mass:.2f}"
-    if greedy and _MASKED < value < max(top) - _NEAR_TIE_NATS:
-        return f"was taken at temperature 0 with the logprob {value:.2f}, though a rival has {max(top):.2f}"
+        return _Breach(_IMPOSSIBLE, f"has top_logprobs whose probabilities add up to {mass:.2f}")
     if value > min(top) + _ROUNDING and all(abs(other - value) > _ROUNDING for other in top):
-        return f"has the logprob {value:.3f}, which its top_logprobs should list and do not"
+        return _Breach(
+            _IMPOSSIBLE, f"has the logprob {value:.3f}, which its top_logprobs should list and do not"
+        )
+    if greedy and _MASKED < value < max(top) - _NEAR_TIE_NATS:
+        taken = f"was taken at temperature 0 with the logprob {value:.2f}"
+        return _Breach(_NOT_BEST, f"{taken}, though a rival has {max(top):.2f}")
     return None
 
 
@@ -141,17 +160,52 @@ def _stops(reply: Reply) -> list[str]:
     return list((reply.request.body or {}).get("stop") or ())
 
 
-def problem(reply: Reply) -> str | None:
+def _wrong_entries(reply: Reply) -> dict[str, str]:
+    """The first wrong entry of each symptom, and how many share it."""
     body, entries = reply.request.body or {}, reply.logprobs or ()
     greedy = body.get("temperature") == 0 and not any(body.get(name) for name in _PENALISED)
-    found = [
-        f"token {place} ({entry.token!r}) {wrong}"
-        for place, entry in enumerate(entries, 1)
-        if (wrong := _entry_problem(entry, body.get("top_logprobs", 0), greedy))
-    ]
-    if found:
-        return f"{found[0]}; {len(found)} of {len(entries)} entries are wrong"
-    return _unrivalled(reply) or _surplus(reply) or (None if _stops(reply) else _misnamed(reply))
+    found: dict[str, list[str]] = {}
+    for place, entry in enumerate(entries, 1):
+        wrong = _entry_problem(entry, body.get("top_logprobs", 0), greedy)
+        if wrong:
+            found.setdefault(wrong.symptom, []).append(f"token {place} ({entry.token!r}) {wrong.text}")
+    return {
+        symptom: f"{texts[0]}; {len(texts)} of {len(entries)} entries are wrong"
+        for symptom, texts in found.items()
+    }
+
+
+def _breach(reply: Reply) -> _Breach | None:
+    entries = _wrong_entries(reply)
+    by_symptom = {
+        _PLACEHOLDER: entries.get(_PLACEHOLDER) or _unrivalled(reply),
+        _IMPOSSIBLE: entries.get(_IMPOSSIBLE),
+        _MISALIGNED: _surplus(reply) or (None if _stops(reply) else _misnamed(reply)),
+        _NOT_BEST: entries.get(_NOT_BEST),
+    }
+    return next((_Breach(symptom, text) for symptom, text in by_symptom.items() if text), None)
+
+
+def _why_not_best(arm: ArmView) -> str:
+    causes = [_UNASKED_PENALTY, dialect_named(arm.server.dialect).default_penalty_advice]
+    if speculates(arm):
+        causes.append(_LENIENT_VERIFIER)
+    return guess(" ".join(filter(None, causes)))
+
+
+def _judged(arm: ArmView, seen: Observation, reply: Reply) -> Observation:
+    breach = _breach(reply)
+    if breach is None:
+        return seen
+    cause = _why_not_best(arm) if breach.symptom == _NOT_BEST else None
+    return seen._replace(problem=breach.text, symptom=breach.symptom, cause=cause)
+
+
+def claim(arm: ArmView) -> str:
+    """Entries are held against the text only where it is plain."""
+    if any(reply.ok and reply.logprobs and _plain_text(reply) for reply in arm.replies()):
+        return LOGPROBS.expected
+    return "logprobs are real at every position"
 
 
 def observe(arm: ArmView) -> Iterator[Observation]:
@@ -164,12 +218,12 @@ def observe(arm: ArmView) -> Iterator[Observation]:
         if not reply.ok or not (reply.logprobs or (offered and offered.logprobs)):
             yield seen._replace(skipped=reply.failure or "the server returns no logprobs")
         elif reply.logprobs or not reply.reasoning:
-            yield seen._replace(problem=problem(reply))
+            yield _judged(arm, seen, reply)
 
 
 def around_stops(arm: ArmView) -> Iterator[Observation]:
     for reply in arm.replies("logprobs/"):
-        if reply.ok and _stops(reply):
+        if reply.ok and _stops(reply) and _plain_text(reply):
             yield Observation(reply.key, (reply.id,), _misnamed(reply))
 
 

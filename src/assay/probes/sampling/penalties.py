@@ -20,8 +20,9 @@ _HOPELESS_NATS = 60  # no model's preference outweighs this
 _TEMPLATE_WORDS = "assistant model user think"
 PENALTIES = Check(
     "sampling.penalties",
-    "frequency, presence and repetition penalties apply at every position",
-    "The penalty is accepted and never applied, or is skipped for speculated tokens.",
+    "a penalty that is accepted applies at every position",
+    "The penalty is accepted and never applied.",
+    speculation_cause="Or it is skipped for speculated tokens: retry with speculation off.",
 )
 
 
@@ -71,6 +72,16 @@ def _unpenalised(name: str, attempt: int, plain: Reply, penalised: Reply) -> str
     return None
 
 
+def _scored_a_repeat(plain: Reply, penalised: Reply) -> bool:
+    """Whether `_unpenalised` had a repeated token to hold against its rivals."""
+    earlier = set()
+    for token, entry in _trusted(plain, penalised):
+        if token in earlier and entry and len(entry.top) > 1:
+            return True
+        earlier.add(token)
+    return False
+
+
 def _read(name: str, arm: ArmView, attempt: int) -> Reading | None:
     if not (replies := fetch(arm, f"{name}/{attempt}/with", f"{name}/{attempt}/without")):
         return None
@@ -80,7 +91,8 @@ def _read(name: str, arm: ArmView, attempt: int) -> Reading | None:
     if problem := _unpenalised(name, attempt, plain, penalised):
         return Reading(replies, f"{name} is not applied: {problem}")
     if parting(plain, penalised):
-        return Reading(replies)
+        scored = _scored_a_repeat(plain, penalised)
+        return Reading(replies, claim=f"{name} applies at every scored position" if scored else None)
     strength, times = _strength(name, penalised), said(penalised).count(word_for(attempt))
     if name == "frequency_penalty" and times * strength >= _HOPELESS_NATS:
         return Reading(replies, f"{name} is not applied: one word came {times} times, as it does without")
@@ -108,13 +120,19 @@ def _read_repetition(name: str, arm: ArmView, attempt: int) -> Reading | None:
     return Reading(replies, f"{name}={_PENALTY:g} changes nothing in a text that repeats words", WEAK)
 
 
+def _changes(name: str) -> str:
+    return f"{name} changes the text"
+
+
 def experiments(known: tuple[str, ...]) -> list[Experiment]:
     standard = [
-        Experiment(name, PENALTIES, partial(_send, name), partial(_read, name), attempts)
+        Experiment(name, PENALTIES, partial(_send, name), partial(_read, name), _changes(name), attempts)
         for name, attempts in (("frequency_penalty", 3), ("presence_penalty", 1))
     ]
     return standard + [
-        Experiment(name, PENALTIES, partial(_send_repetition, name), partial(_read_repetition, name))
+        Experiment(
+            name, PENALTIES, partial(_send_repetition, name), partial(_read_repetition, name), _changes(name)
+        )
         for name in ("repetition_penalty", "repeat_penalty")
         if name in known
     ]

@@ -12,9 +12,10 @@ _SENTENCES = 8
 _TOKENS = 96
 _COPIES = 5  # one alone, and the rest in one batch
 _SURE_LEAD = 0.8
+_NEVER_LOST = "a token that the model is sure of is never lost"
 TOKENS = Check(
     "sampling.tokens",
-    "a token that the model is sure of is never lost, alone or in a batch",
+    f"{_NEVER_LOST}, alone or in a batch",
     "The sampler sometimes drops the best token or promotes a poor one: an approximate or miscompiled top-k, "
     "a precision mismatch, or rows mixed up within a batch. Retry with another sampler backend.",
 )
@@ -57,9 +58,10 @@ def _read(arm: ArmView, attempt: int) -> Reading | None:
         weight = len(slips) * (WEAK if parted.lead is None else STRONG)
         return Reading((copy, greedy), f"with top_p 0.5, a copy has {parted.quoted}", weight)
     unsure = agreed < 2 * len(greedy.tags["text"])
-    return Reading(
-        replies[1:], skipped="beyond the model: it is not sure of a copied text" if unsure else None
-    )
+    if unsure:
+        return Reading(replies[1:], skipped="beyond the model: it is not sure of a copied text")
+    together = f"{_NEVER_LOST}, alone or with {_COPIES - 1} requests sent at once"
+    return Reading(replies[1:], claim=None if arm.server.slots == 1 else together)
 
 
-EXPERIMENT = Experiment("copying", TOKENS, _send, _read)
+EXPERIMENT = Experiment("copying", TOKENS, _send, _read, f"{_NEVER_LOST}, in the server's one slot")
