@@ -56,7 +56,8 @@ def test_a_missing_logprob_is_not_averaged_away(serve, measure):
     def holed(body, reply):
         return scored(lambda _: None)(body, reply) if isinstance(body.get("prompt"), list) else reply
 
-    assert measure(serve(), serve(reply=holed)).verdict == "inconclusive"
+    result = measure(serve(), serve(reply=holed))
+    assert result.verdict == "inconclusive" and "--segment-tokens" in result.find(PAIRED).cause
 
 
 def test_one_arm_gives_a_figure_and_its_saved_run_pairs_later(serve, measure):

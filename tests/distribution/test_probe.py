@@ -1,11 +1,18 @@
 import json
 import random
+import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import assay
+from assay.client.scoring import scoring_for
 from assay.errors import InputError
+from assay.probes.distribution.divergence import _how_to_decide
+from assay.probes.distribution.judge import _same_failure
+from assay.probes.framework.causes import GUESS
+from assay.records import Finding, Status
 
 SAMPLING, DRAFT = "distribution.sampling", "scripted-plain-draft"
 
@@ -57,6 +64,7 @@ def test_a_failure_names_its_cause_shows_tokens_and_stops_early(serve, audit, fa
     finding = audit(serve(draft=draft, fault=fault)).find(SAMPLING)
     assert finding.status == "fail" and reading in finding.summary
     assert finding.figures["tokens"] <= 300
+    assert finding.cause.startswith(GUESS) and ("verifier" in finding.cause) == bool(draft)
     assert finding.figures["examples"][0]["exchange"] in finding.exchanges
     assert finding.reproduce.endswith("--probes distribution --distribution-tokens 700")
 
@@ -162,3 +170,26 @@ def test_a_reference_named_as_a_model_is_started_on_the_engine(serve, audit):
 def test_an_unusable_helper_is_refused(mock, audit, settings):
     with pytest.raises(InputError, match="--sibling"):
         audit(mock().url, **settings)
+
+
+def test_a_server_that_does_not_speculate_is_not_told_of_a_drafter(serve, audit):
+    result = audit(serve(request=lambda body: body | {"repetition_penalty": 2.0}))
+    for finding in (result.find(SAMPLING), result.find("distribution.greedy")):
+        assert finding.status == "fail" and finding.cause.startswith(GUESS)
+        assert not re.search("draft|verifier|specul", finding.cause + finding.summary.partition(":")[0])
+
+
+@pytest.mark.parametrize(("misses", "same"), [(3, True), (12, True), (60, False)])
+def test_a_few_greedy_misses_of_the_baseline_do_not_excuse_many(misses, same):
+    def greedy(beyond_gap):
+        figures = {"symptom": "not best", "tokens": 200, "beyond_gap": beyond_gap}
+        return Finding("distribution.greedy", "candidate", Status.FAIL, "", figures)
+
+    assert _same_failure(greedy(misses), greedy(3)) == same
+
+
+@pytest.mark.parametrize(("dialect", "has_perplexity"), [("vllm", True), ("llama.cpp", False)])
+def test_an_undecided_divergence_advises_perplexity_only_where_it_can_be_had(dialect, has_perplexity):
+    arm = SimpleNamespace(scoring=scoring_for(dialect))
+    advice = _how_to_decide(arm, arm, high=0.03)
+    assert ("perplexity" in advice) == has_perplexity and "--max-divergence" in advice

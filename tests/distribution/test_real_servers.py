@@ -1,5 +1,6 @@
 import pytest
 
+from assay import judge
 from assay.audit.launch import engine_command, launch
 
 pytestmark = pytest.mark.e2e
@@ -26,4 +27,7 @@ def test_llama_cpp_scores_itself_honestly_and_its_q4_is_another_model(audit, lla
     assert q4.find("distribution.greedy").status == "pass"
     assert q4.find("distribution.sampling").figures["drafting_ran"]
     paired = audit(llama_server(f"{MODEL}-Q8_0").url, q4.run, distribution_tokens=1, expect="close")
-    assert paired.find("distribution.divergence").status == "fail"
+    divergence = paired.find("distribution.divergence")
+    assert divergence.status == "fail"
+    at_the_margin = judge(paired.run, max_divergence=divergence.figures["kl_nats"]).find(divergence.check)
+    assert at_the_margin.status == "inconclusive" and "perplexity" not in at_the_margin.cause

@@ -3,12 +3,14 @@
 from assay.probes.distribution.explain import OTHER_MODEL
 from assay.probes.distribution.options import Options
 from assay.probes.distribution.roles import Roles, distance
+from assay.probes.distribution.stored import Stored
 from assay.probes.framework import View
 from assay.records import CANDIDATE, Finding, Status
 from assay.stats.means import positive_interval
 
 CHECK = "distribution.divergence"
 _SHARE = 0.1  # of the probe's false-alarm budget
+_BEYOND_MARGIN = "The models differ by more than --max-divergence. If one is quantised, keep more bits."
 
 
 def finding(roles: Roles, view: View[Options]) -> Finding | None:
@@ -34,11 +36,20 @@ def finding(roles: Roles, view: View[Options]) -> Finding | None:
     )
     expected = f"a KL divergence of at most {limit:.4g} nats a token"
     if low > limit:
-        cause = (
-            "The models differ by more than --max-divergence. Keep more bits." if close else OTHER_MODEL[1]
-        )
+        cause = _BEYOND_MARGIN if close else OTHER_MODEL.cause
         return Finding(CHECK, CANDIDATE, Status.FAIL, summary, figures, (), expected, cause)
     if (high if close else apart.mean) > limit:
-        cause = "The interval spans the limit. --probes perplexity measures 16,000 tokens, and may decide it."
+        cause = _how_to_decide(reference, candidate, high)
         return Finding(CHECK, CANDIDATE, Status.INCONCLUSIVE, summary, figures, (), expected, cause)
     return Finding(CHECK, CANDIDATE, Status.PASS, summary, figures)
+
+
+def _how_to_decide(reference: Stored, candidate: Stored, high: float) -> str:
+    advice = (
+        "The interval spans the limit, and the passages are fixed, so it cannot narrow. If a divergence of "
+        f"up to {high:.4f} is acceptable, set --expect close and a --max-divergence above that."
+    )
+    # A server that takes a request for each token scores no prompt, which perplexity needs.
+    if reference.scoring.one_request_a_token or candidate.scoring.one_request_a_token:
+        return advice
+    return f"{advice} For a second opinion on more text, run --probes perplexity."

@@ -1,35 +1,58 @@
 """Words for what the winning bet says about the server."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from assay.probes.distribution.trial import Trial
+from assay.probes.framework.causes import guess
 from assay.records import excerpt
 from assay.stats.bets import Lean
 
+
+class Reading(NamedTuple):
+    symptom: str  # a stable token; bets that one fault wins by turns share it
+    what: str
+    cause: str
+
+
+_TEMPERATURE = "Check that temperature is applied once, to the target's logits, on every path."
+_ADDED = "Look for a penalty or a logit bias that the server adds."
+_RANDOM = "Requests share random numbers, or the server adds a penalty or a logit bias."
+_READINGS = {
+    Lean.HOT: Reading("hot", "sampling is too hot", _TEMPERATURE),
+    Lean.COLD: Reading(
+        "cold", "sampling is too cold, or a filter is too tight", f"{_TEMPERATURE} Look for a default min-p."
+    ),
+    Lean.TOP: Reading(
+        "top", "sampling leans to the best token", "The sampler often ignores the temperature."
+    ),
+    Lean.OFF_TOP: Reading(
+        "off top",
+        "the best token comes too seldom",
+        "An approximate top-k loses it, or a penalty is applied.",
+    ),
+    Lean.STRAY: Reading(
+        "stray",
+        "tokens come that the filters should have removed",
+        "The sampler or a top-k kernel sometimes picks a wrong token.",
+    ),
+    Lean.NGRAM: Reading("leans", "sampling leans to repeating earlier text", _ADDED),
+    Lean.SIBLING: Reading("leans", "sampling leans to the sibling's choices", _ADDED),
+    Lean.OFF_SIBLING: Reading("off sibling", "sampling leans away from the sibling's choices", _ADDED),
+    Lean.REPEATED: Reading("leans", "a repeated choice has the wrong odds", _RANDOM),
+    Lean.LEARNT: Reading("habits", "sampling has habits that the model lacks", _ADDED),
+}
 _VERIFIER = (
     "The verifier accepts drafts too readily, or redraws from the target instead of the residual. "
     "Check any acceptance threshold, and repeat with speculation off."
 )
-_TEMPERATURE = "Check that temperature is applied once, to the target's logits, on every path."
-_READINGS = {
-    Lean.HOT: ("sampling is too hot", _TEMPERATURE),
-    Lean.COLD: (
-        "sampling is too cold, or a filter is too tight",
-        f"{_TEMPERATURE} Look for a default min-p.",
-    ),
+# Other words for a server that is known to speculate.
+_UNDER_SPECULATION = {
     Lean.TOP: (
-        "sampling leans to the best token",
+        _READINGS[Lean.TOP].what,
         "The verifier keeps the argmax whatever the temperature, or is lenient with a drafter that proposes "
         "its best token. Repeat with speculation off.",
     ),
-    Lean.OFF_TOP: (
-        "the best token comes too seldom",
-        "An approximate top-k loses it, or a penalty is applied.",
-    ),
-    Lean.STRAY: (
-        "tokens come that the filters should have removed",
-        "The sampler or a top-k kernel sometimes picks a wrong token, or drafts skip the filters.",
-    ),
+    Lean.STRAY: (_READINGS[Lean.STRAY].what, f"{_READINGS[Lean.STRAY].cause} Or drafts skip the filters."),
     Lean.NGRAM: ("sampling leans to the n-gram drafter", _VERIFIER),
     Lean.SIBLING: ("sampling leans to the drafter", _VERIFIER),
     Lean.OFF_SIBLING: (
@@ -42,24 +65,33 @@ _READINGS = {
         f"{_VERIFIER} If it remains, look for a penalty or a logit bias that the server adds.",
     ),
 }
-OTHER_MODEL = (
+OTHER_MODEL = Reading(
+    "other model",
     "the tokens are another model's",
-    "The weights or kernels differ by more than rounding. If that is intended, add --expect close.",
+    guess("The weights or kernels differ by more than rounding. If that is intended, add --expect close."),
 )
 
 
-def reading(trial: Trial) -> tuple[str, str]:
-    """What is wrong, and the likely cause."""
+def drafts(trial: Trial) -> bool:
+    """Only then may a cause name a drafter or a verifier."""
+    return trial.subject.speculates or bool(trial.subject.drafted)
+
+
+def reading(trial: Trial) -> Reading:
+    """What is wrong, and a guess at the cause."""
     lean = next(iter(trial.ledger.by_lean()))
-    if lean not in (Lean.FILTER, Lean.STRAY, Lean.HOT):
-        return _READINGS[lean]
-    top_k, top_p = trial.barred["top-k"], trial.barred["top-p"]
-    for name, barred in trial.barred.items():
-        if barred.seen > max(2, barred.unfiltered / 3):
-            return f"{name} is ignored", f"The server accepts {name}, and its sampler or verifier omits it."
+    if lean in (Lean.FILTER, Lean.STRAY, Lean.HOT):
+        for name, barred in trial.barred.items():
+            if barred.seen > max(2, barred.unfiltered / 3):
+                omitter = "sampler or verifier" if drafts(trial) else "sampler"
+                cause = guess(f"The server accepts {name}, and its {omitter} omits it.")
+                return Reading(name, f"{name} is ignored", cause)
     if lean is Lean.FILTER:  # A nucleus that is only a little too wide is what heat gives.
-        lean = Lean.HOT if top_p.seen and not top_k.seen else Lean.STRAY
-    return _READINGS[lean]
+        lean = Lean.HOT if trial.barred["top-p"].seen and not trial.barred["top-k"].seen else Lean.STRAY
+    symptom, what, cause = _READINGS[lean]
+    if drafts(trial):
+        what, cause = _UNDER_SPECULATION.get(lean, (what, cause))
+    return Reading(symptom, what, guess(cause))
 
 
 def quoted(token: dict[str, Any]) -> str:

@@ -6,7 +6,8 @@ from typing import Any
 from assay.probes.distribution import explain
 from assay.probes.distribution.stored import GREEDY, SAMPLE
 from assay.probes.distribution.trial import Scored, Trial, read_scored, shortfalls
-from assay.records import Finding, Status
+from assay.probes.framework.causes import guess
+from assay.records import Finding, Status, share_text
 from assay.stats.bets import HOTTER, LENIENCY, Lean
 from assay.stats.noise import MAX_NOISE
 
@@ -16,22 +17,21 @@ SUSPECT = math.log(20)
 _TRACE_POINTS = 100
 _SHOWN_TOKENS = 5
 _MORE = "Give it more with --distribution-tokens or --thorough."
-_NOISY = (
-    "Decoding and prefill disagree, or the same prompt scores differently each time. Suspect the decode "
-    "kernel or the KV cache's precision, or give a steadier --reference."
-)
+_NOISY = guess("The decode kernel or the KV cache is imprecise. Give a steadier --reference.")
+_NOT_GREEDY = "The sampler adds a penalty or a bias that was not asked for, or decoding differs from prefill."
+_NEAR_MISSES = "Or the verifier accepts near misses at temperature 0: repeat with speculation off."
 
 
 def sampling(trial: Trial) -> Finding:
     ledger, arm = trial.ledger, trial.subject.name
     figures = _figures(trial)
     if trial.flagged:
-        what, cause = explain.reading(trial)
+        symptom, what, cause = explain.reading(trial)
         tokens = trial.telling_tokens(_SHOWN_TOKENS)
         odds = f"evidence {_odds(ledger.log_evidence)} to 1 after {ledger.tokens:,} tokens"
         summary = f"{what}: {odds}; {'; '.join(map(explain.quoted, tokens[:2]))}"
         exchanges = tuple(dict.fromkeys(token["exchange"] for token in tokens))
-        figures |= {"reading": what, "examples": tokens}
+        figures |= {"reading": what, "symptom": symptom, "examples": tokens}
         return Finding(SAMPLING, arm, Status.FAIL, summary, figures, exchanges, EXPECTED, cause)
     if doubt := _doubt(trial):
         reply = trial.broken and trial.subject.view.reply(trial.broken[0])
@@ -41,7 +41,7 @@ def sampling(trial: Trial) -> Finding:
     drafter, factor = ("the sibling", "sibling_leniency") if trial.sibling else ("n-gram", "ngram_leniency")
     summary = (
         f"{ledger.tokens:,} tokens fit {_scorer(trial)}; would see temperature off by "
-        f"{seen['temperature']:.0%} or {drafter} drafts accepted {seen[factor]:.2f}x too often; "
+        f"{share_text(seen['temperature'])} or {drafter} drafts accepted {seen[factor]:.2f}x too often; "
         f"not {unseen[0]}"
     )
     return Finding(SAMPLING, arm, Status.PASS, summary, figures | {"would_see": seen, "not_covered": unseen})
@@ -87,13 +87,11 @@ def _doubt(trial: Trial) -> tuple[str, str] | None:
         return f"the {trial.scorer.name} disagrees with itself by {noise}, which could hide a fault", _NOISY
     if ledger.log_evidence > SUSPECT:
         odds = f"evidence {_odds(ledger.log_evidence)} to 1 of the {1 / trial.alpha:,.0f} needed"
-        return f"perhaps {explain.reading(trial)[0]}: {odds}, after {ledger.tokens:,} tokens", _MORE
+        return f"perhaps {explain.reading(trial).what}: {odds}, after {ledger.tokens:,} tokens", _MORE
     if min(ledger.reach(lean, trial.alpha) for lean in (Lean.COLD, Lean.NGRAM)) > 1:
         return f"{ledger.tokens:,} tokens left the model too little choice to show even a gross fault", _MORE
     if trial.subject.drafted is False and trial.subject.speculates:
-        cause = (
-            "The server drafts nothing for sampled requests, or not for these. Check its drafter's settings."
-        )
+        cause = guess("The server drafts nothing for sampled requests. Check its drafter's settings.")
         return "speculation is on, but no draft was verified, so the verifier went untested", cause
     return None
 
@@ -138,7 +136,8 @@ def greedy(trial: Trial) -> Finding:
             f"greedy tokens are not the best: {len(found.beyond)} of {len(places)} lie over {found.gap:.2f} "
             f"nats under it; {'; '.join(map(explain.quoted, tokens[:2]))}"
         )
-        cause = "The verifier accepts near misses at temperature 0, or decoding differs from prefill."
+        cause = guess(f"{_NOT_GREEDY} {_NEAR_MISSES}" if explain.drafts(trial) else _NOT_GREEDY)
+        figures["symptom"] = "not best"
         exchanges = tuple(dict.fromkeys(token["exchange"] for token in tokens))
         return Finding(check, arm, Status.FAIL, summary, figures, exchanges, expected, cause)
     if problem := next((entry for entry in read if isinstance(entry, str)), None if read else "no replies"):

@@ -16,6 +16,8 @@ from assay.probes.framework.rerun import with_rerun
 from assay.records import CANDIDATE, Finding, Status
 
 _HELPERS = ("reference", "sibling")
+# Greedy misses this much commoner than the baseline's few are another fault.
+_MORE_OFTEN, _SPARE_TOKENS = 3, 10
 _LOSSY_FLAG = re.compile(r"""rejection[-_]sample[-_]method\W+fly\b|accept-threshold-\w+[ =]0?\.\d+""")
 
 
@@ -43,15 +45,26 @@ def _blamed(finding: Finding, baseline: Finding | None, other_model: bool, roles
     if finding.status is not Status.FAIL:
         return finding
     if other_model:
-        what, cause = explain.OTHER_MODEL
-        return replace(finding, summary=f"{what}: {finding.summary.partition(': ')[2]}", cause=cause)
-    if not baseline or baseline.status is not Status.FAIL or baseline.cause != finding.cause:
+        symptom, what, cause = explain.OTHER_MODEL
+        summary = f"{what}: {finding.summary.partition(': ')[2]}"
+        return replace(finding, summary=summary, figures=finding.figures | {"symptom": symptom}, cause=cause)
+    if not baseline or not _same_failure(finding, baseline):
         return finding
     shared = replace(finding, status=Status.INFO, summary=f"pre-existing: {finding.summary}")
     if roles.candidate.speculates and roles.baseline and not roles.baseline.speculates:
         cause = f"The baseline shares this fault, which hides any in the new verifier. {finding.cause}"
         return replace(shared, status=Status.INCONCLUSIVE, cause=cause)
     return shared
+
+
+def _same_failure(finding: Finding, baseline: Finding) -> bool:
+    own, theirs = finding.figures, baseline.figures
+    if baseline.status is not Status.FAIL or own["symptom"] != theirs["symptom"]:
+        return False
+    if finding.check == findings.SAMPLING:
+        return True
+    due = own["tokens"] * theirs["beyond_gap"] / theirs["tokens"]
+    return bool(own["beyond_gap"] <= _MORE_OFTEN * due + _SPARE_TOKENS)
 
 
 def _lossy_settings(arm: ArmView) -> Iterator[Finding]:

@@ -7,7 +7,9 @@ from statistics import fmean
 from typing import Any
 
 from assay.client.dialects.base import dig
+from assay.client.scoring import scoring_for
 from assay.probes.framework import ArmView, View
+from assay.probes.framework.causes import guess
 from assay.probes.perplexity.collect import REPEAT, SEGMENT, logprobs, prompts
 from assay.probes.perplexity.options import Options
 from assay.records import BASELINE, CANDIDATE, Finding, Status
@@ -17,7 +19,11 @@ PAIRED, VALUE = "perplexity.paired", "perplexity.value"
 _ROUNDING_NATS = 0.003  # a mean difference that is put down to rounding even if repeats agree exactly
 _NOISE_FACTOR = 3
 _BLIND_NATS = 0.05  # a 95% interval this wide has shown nothing
-_CAUSE = "The weights, the KV cache's precision or a prefill kernel differ. If intended, add --expect close."
+_CAUSE = guess(
+    "The weights, the KV cache's type or a prefill kernel differ. If intended, add --expect close."
+)
+_BEYOND_MARGIN = "The models differ by more than --max-divergence. If one is quantised, keep more bits."
+_BEYOND_BOUND = guess("The weights or a prefill kernel differ. If intended, widen --perplexity-bound.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,8 +58,19 @@ def _segments(arm: ArmView, prefix: str = SEGMENT) -> list[Segment] | str:
     return found if len(found) > 1 else f"the {arm.name} scored under two segments"
 
 
+def _how_to_measure(arm: ArmView) -> str:
+    """Names no way out that this kind of server lacks."""
+    if arm.reply("echo") is None:
+        return "Run `assay check` on that server with --probes perplexity, and compare with that run."
+    if logprobs(arm.reply("echo")) is not None:
+        return "It scores a short prompt. Read its log, and try a smaller --segment-tokens or a longer text."
+    if scoring_for(arm.server.dialect).one_request_a_token:
+        return "It cannot give a perplexity. Compare two arms with --probes distribution instead."
+    return "Perplexity needs `echo` with `logprobs`, as vLLM, SGLang and `assay serve` give them."
+
+
 def _unmeasured(check: str, reason: str, arm: ArmView) -> Finding:
-    cause = "Use vLLM, SGLang or `assay serve`. On llama.cpp, distribution.divergence compares the models."
+    cause = _how_to_measure(arm)
     failed = [
         reply.id for reply in arm.replies() if reply.request.path == "/v1/completions" and not logprobs(reply)
     ]
@@ -143,11 +160,18 @@ def _paired(view: View[Options], other: ArmView, ours: list[Segment], theirs: li
     if status is Status.PASS:
         return Finding(PAIRED, CANDIDATE, status, f"{summary}; tests prefill only", figures)
     worst = tuple(segment.exchange for segment in pairs[gaps.index(max(gaps))])
-    cause = _CAUSE if status is Status.FAIL and not close else "Keep more bits, or widen --max-divergence."
-    cause = "The interval is too wide. Give more --segments." if status is Status.INCONCLUSIVE else cause
+    cause = _cause(status, options)
     return Finding(
         PAIRED, CANDIDATE, status, summary, figures, worst, f"a difference within the {gate}", cause
     )
+
+
+def _cause(status: Status, options: Options) -> str:
+    if status is Status.INCONCLUSIVE:
+        return "The interval is too wide. Give more --segments."
+    if options.perplexity_bound is not None:
+        return _BEYOND_BOUND
+    return _BEYOND_MARGIN if options.expect == "close" else _CAUSE
 
 
 def _status(size: float, spread: float, usual_spread: float, limit: float, is_claim: bool) -> Status:
