@@ -20,7 +20,10 @@ _DATE = click.DateTime(["%Y-%m-%d"])
 @click.command()
 @click.argument("suite")
 @click.option(
-    "--samples", required=True, metavar="FILE", help="JSONL: task_id, and solution, completion or reply."
+    "--samples",
+    required=True,
+    metavar="FILE",
+    help="JSONL: task_id, and solution, completion, reply or tool_calls.",
 )
 @click.option(
     "--data", multiple=True, metavar="FILE", help="A local copy of the suite. Default: download it."
@@ -60,7 +63,8 @@ def command(
 ) -> None:
     """Score a file of samples on a task suite.
 
-    SUITE is humaneval, mbpp, livecodebench, gsm8k, math500, starter, or a file of your own tasks.
+    SUITE is humaneval, mbpp, livecodebench, gsm8k, gsm8k-lm-eval, math500, bfcl, starter, or a file of
+    your own tasks.
     The exit code is 0 whatever the score, and 2 if the samples could not be scored.
 
     \b
@@ -92,6 +96,7 @@ def _summary(scores: Scores) -> str:
         lines.append(f"pass@1  {scores.base_pass_at_1:.1%}")
     else:
         lines.append(f"pass@1  {scores.base_pass_at_1:.1%} base, {scores.plus_pass_at_1:.1%} base and plus")
+    lines += [f"        {share:.1%} {name}" for name, share in scores.parts.items()]
     lines.append(
         ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in sorted(scores.outcomes.items()))
     )

@@ -7,8 +7,9 @@ from itertools import chain
 from pathlib import Path
 
 from assay.errors import InputError, UnknownName
-from assay.suites import custom, evalplus, livecodebench, maths
+from assay.suites import bfcl, custom, evalplus, livecodebench, lm_eval_gsm8k, maths
 from assay.suites.download import Source, fetch
+from assay.suites.folders import find_file
 from assay.suites.livecodebench import Selection
 from assay.suites.rows import build_tasks, read_rows
 from assay.suites.tasks import Row, Suite, Task
@@ -29,15 +30,20 @@ _PUBLISHED = {
     "gsm8k": _Published(maths.GSM8K, maths.build_gsm8k),
     "math500": _Published(maths.MATH500, maths.build_math500),
 }
-NAMES = (*_PUBLISHED, "livecodebench", STARTER)
-_ALIASES = {"humanevalplus": "humaneval", "mbppplus": "mbpp", "lcb": "livecodebench"}
+# Suites of several files, which load themselves from the folder that --data names.
+_IN_FOLDERS: dict[str, Callable[[Sequence[Path]], list[Task]]] = {
+    lm_eval_gsm8k.NAME: partial(lm_eval_gsm8k.load, chat=False),
+    lm_eval_gsm8k.CHAT_NAME: partial(lm_eval_gsm8k.load, chat=True),
+    bfcl.NAME: bfcl.load,
+}
+NAMES = (*_PUBLISHED, *_IN_FOLDERS, "livecodebench", STARTER)
+_SPELLINGS = {name.replace("-", ""): name for name in NAMES}
+_SPELLINGS |= {"humanevalplus": "humaneval", "mbppplus": "mbpp", "lcb": "livecodebench", "bfclv4": bfcl.NAME}
 
 
 def known_name(suite: str) -> str | None:
     """The published or built-in suite that this spelling means ("HumanEval+", "MATH-500"), if any."""
-    name = suite.strip().lower().replace("-", "").replace("_", "").removesuffix("+")
-    name = _ALIASES.get(name, name)
-    return name if name in NAMES else None
+    return _SPELLINGS.get(suite.strip().lower().replace("-", "").replace("_", "").removesuffix("+"))
 
 
 def suite_name(suite: str) -> str:
@@ -50,9 +56,13 @@ def load_suite(suite: str, data: Sequence[str | Path] = (), selection: Selection
     paths = [Path(path).expanduser() for path in data]
     if name == "livecodebench":
         tasks = _load_livecodebench(paths, selection)
+    elif name in _IN_FOLDERS:
+        tasks = _IN_FOLDERS[name](paths)
     elif name in _PUBLISHED:
         published = _PUBLISHED[name]
         advice = f"The {name} suite reads files like {published.source.url}"
+        stem = published.source.name.partition(".")[0]
+        paths = [find_file(path, stem) if path.is_dir() else path for path in paths]
         tasks = build_tasks(_rows(paths or [fetch(published.source)]), published.build, advice)
     elif paths:
         raise InputError(

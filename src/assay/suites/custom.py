@@ -1,17 +1,20 @@
-"""The user's own tasks: a prompt, and one way to check the answer."""
+"""The user's own tasks: a prompt or a conversation, perhaps tools, and one way to check the answer."""
 
 import ast
 import json
 import re
 
+from assay.suites import calls
 from assay.suites.answers import as_number
 from assay.suites.extract import parse
 from assay.suites.maths import NUMBER_WORDING
+from assay.suites.messages import read_messages, read_tools
 from assay.suites.rows import BadRow, digest_of, text_field
-from assay.suites.tasks import Check, Exact, Number, PythonTests, Regex, Row, Task
+from assay.suites.tasks import Calls, Check, Exact, ExactCall, Number, PythonTests, Regex, Row, Task
 
 ADVICE = (
-    'A task looks like {"id": "a", "prompt": "...", "exact": "..."}, or has "regex", "number" or "tests".'
+    'A task looks like {"id": "a", "prompt": "...", "exact": "..."}, or has "regex", "number" or "tests". '
+    'It may have "messages" in place of "prompt", and "tools" with the "calls" that it expects.'
 )
 _KINDS = {
     "exact": "exact",
@@ -20,18 +23,41 @@ _KINDS = {
     "number": "number",
     "tests": "tests",
     "test": "tests",
+    "calls": "calls",
+    "expected_calls": "calls",
 }
 
 
 def build(row: Row, index: int) -> Task:
-    prompt = text_field(row, "prompt", "question", "problem")
+    prompt = text_field(row, "prompt", "question", "problem", default="")
+    messages = None
+    if not prompt and row.get("messages") is None:
+        raise BadRow("has no 'prompt'")
+    if not prompt:
+        messages = read_messages(row["messages"])
+    tools = read_tools(row.get("tools") or [])
     fields = [name for name in _KINDS if row.get(name) not in (None, "")]
     if len(fields) != 1:
         raise BadRow(f"has {' and '.join(map(repr, fields)) or 'no answer'}, and needs just one")
-    check = _check(_KINDS[fields[0]], fields[0], row)
+    kind = _KINDS[fields[0]]
+    check = _calls(row[fields[0]], tools) if kind == "calls" else _check(kind, fields[0], row)
     task_id = text_field(row, "id", "task_id", default=str(index + 1)).strip()
     wording = NUMBER_WORDING if isinstance(check, Number) else "{{ problem }}"
-    return Task(task_id, prompt, wording, check, digest_of(prompt, repr(check)))
+    digest = digest_of(messages or prompt, repr(check), *tools)
+    return Task(task_id, prompt, wording, check, digest, prompt=messages, tools=tools)
+
+
+def _calls(value: object, tools: tuple[Row, ...]) -> Calls:
+    if not tools:
+        raise BadRow("has expected calls, but no 'tools'")
+    expected = []
+    for name, arguments in calls.of_row(value):
+        if name not in {tool["function"]["name"] for tool in tools}:
+            raise BadRow(f"expects a call to {name!r}, which is not among its 'tools'")
+        if arguments is None:
+            raise BadRow(f"expects a call to {name!r} whose 'arguments' are not a JSON object")
+        expected.append(ExactCall(name, arguments))
+    return Calls(tuple(expected), broken_is_a_call=True)
 
 
 def _check(kind: str, field: str, row: Row) -> Check:

@@ -58,11 +58,11 @@ def downloads_off() -> Iterator[None]:
         _MAY_DOWNLOAD.reset(token)
 
 
-def fetch(source: Source, flag: str = "--data") -> Path:
+def fetch(source: Source, flag: str = "--data", *, whole_folder: bool = False) -> Path:
     """The cached copy of `source`, downloaded if it is absent or damaged.
 
     ASSAY_DATA_URL replaces the scheme and host of every source, and HF_ENDPOINT those of the hub's.
-    `flag` is the option that reads a local copy instead; errors name it.
+    `flag` is the option that reads a local copy instead, of the file or the `whole_folder`; errors name it.
     """
     target = cache_folder() / "data" / source.sha256[:16] / source.name
     if target.is_file() and file_sha256(target) == source.sha256:
@@ -77,7 +77,8 @@ def fetch(source: Source, flag: str = "--data") -> Path:
     import pooch
 
     pooch.get_logger().setLevel("WARNING")
-    advice = f"Get {source.name} another way and pass it with {flag} FILE."
+    given = f"its folder with {flag} DIR" if whole_folder else f"it with {flag} FILE"
+    advice = f"Get {source.name} another way and pass {given}."
     transfer = partial(_transfer, source.max_bytes)
     try:
         pooch.retrieve(url, f"sha256:{source.sha256}", source.name, target.parent, downloader=transfer)

@@ -15,19 +15,32 @@ import psutil
 
 from assay.errors import require
 from assay.records import excerpt
-from assay.suites import execution
+from assay.suites import calls, execution, lm_eval_gsm8k
 from assay.suites.answers import bases_differ, grade_text, last_boxed, normal_latex
 from assay.suites.references import Expected, expected_results
 from assay.suites.sandbox import Choice, Ended, Process, Sandbox, SandboxError, choose
 from assay.suites.sandbox.inside import wire
-from assay.suites.tasks import PASSED, Contest, Grade, Grades, Latex, Outcome, PythonTests, Reference, Task
+from assay.suites.tasks import (
+    PASSED,
+    Calls,
+    Contest,
+    FilteredNumber,
+    Grade,
+    Grades,
+    Latex,
+    Outcome,
+    PythonTests,
+    Reference,
+    Task,
+)
 
 _LATEX_CPU_S = 5.0
 _MAX_LATEX_CHARS = 2_000
 _MAX_JOBS = 16
 _MEMORY_PER_JOB = 2 * 2**30
 
-Attempt = tuple[Task, str]  # The text is code for a task that wants code, and otherwise the visible answer.
+# The text is code for a task that wants code, `calls.as_text` for one that wants calls, or else the answer.
+Attempt = tuple[Task, str]
 
 
 def prepare(tasks: Iterable[Task], wanted: Choice) -> Choice | None:
@@ -119,7 +132,11 @@ class _Grader:
         grade: Callable[[str], Grade]
         if isinstance(check, Reference):
             return self._with_reference(task, check)
-        if isinstance(check, Contest) and check.entry_point:
+        if isinstance(check, FilteredNumber):
+            return partial(lm_eval_gsm8k.grade, check)
+        if isinstance(check, Calls):
+            grade = partial(calls.grade, check)
+        elif isinstance(check, Contest) and check.entry_point:
             grade = execution.contest_method(check.entry_point, check.cases(), self.sandbox)
         elif isinstance(check, Contest):
             grade = partial(execution.contest_program, cases=check.cases(), sandbox=self.sandbox)

@@ -10,14 +10,16 @@ from msgspec import Struct
 from assay.chat.reasoning import split_reasoning
 from assay.errors import InputError
 from assay.records import FORMAT
+from assay.suites import calls
 from assay.suites.extract import extract_code, parse
 from assay.suites.grading import Attempt, grade_all, prepare
 from assay.suites.rows import BadRow, read_rows, text_field
 from assay.suites.sandbox import Choice
-from assay.suites.tasks import Contest, Grade, Grades, Outcome, Row, Suite, Task
+from assay.suites.tasks import Calls, Contest, Grade, Grades, Outcome, Row, Suite, Task
 
 _CODE_FIELDS = ("solution", "code", "completion", "code_list")
 _REPLY_FIELDS = ("reply", "output", "response", "output_list")
+_CALL_FIELDS = ("tool_calls", "calls", "result")  # The last is from the files that bfcl-eval writes.
 _MAX_BYTES = 2**29
 
 
@@ -45,6 +47,7 @@ class Scores(Struct, frozen=True, kw_only=True):
     outcomes: dict[str, int]
     results: list[SampleResult]
     failures: list[Failure]
+    parts: dict[str, float] = {}  # pass@1 under each of the suite's filters, and in each of its categories
 
 
 def read_samples(
@@ -75,7 +78,8 @@ def read_samples(
                 raise BadRow(f"is for {given!r}, which is not among the {len(by_id)} tasks of {suite.name}")
             attempts += [(task, text) for text in _texts(row, task, extract)]
         except BadRow as error:
-            example = f'{{"task_id": "{suite.tasks[0].id}", "solution": "..."}}'
+            answer = '"tool_calls": []' if isinstance(suite.tasks[0].check, Calls) else '"solution": "..."'
+            example = f'{{"task_id": "{suite.tasks[0].id}", {answer}}}'
             raise InputError(f"{place} {error}. A sample looks like {example}.") from None
     if not attempts:
         raise InputError(
@@ -85,6 +89,8 @@ def read_samples(
 
 
 def _texts(row: Row, task: Task, extract: bool) -> list[str]:
+    if isinstance(task.check, Calls):
+        return [_calls_text(row)]
     order = _CODE_FIELDS + _REPLY_FIELDS if task.wants_code else _REPLY_FIELDS + _CODE_FIELDS[::-1]
     present = [name for name in order if name in row]
     if not task.wants_code and len(present) > 1:
@@ -97,6 +103,15 @@ def _texts(row: Row, task: Task, extract: bool) -> list[str]:
     if not all(isinstance(text, str) for text in texts):
         raise BadRow(f"has a {field!r} that is not text")
     return [_gradable(text, field, task, extract) for text in texts]
+
+
+def _calls_text(row: Row) -> str:
+    field = next((name for name in _CALL_FIELDS if name in row), None)
+    if field is None:
+        raise BadRow("has no 'tool_calls'")
+    # bfcl-eval stores the reply's text as the result where there was no call.
+    made_none = row[field] is None or (field == "result" and isinstance(row[field], str))
+    return calls.as_text([] if made_none else calls.of_row(row[field]))
 
 
 def _gradable(text: str, field: str, task: Task, extract: bool) -> str:
@@ -131,8 +146,8 @@ def score(
         sandbox=kind,
         tasks=len(suite.tasks),
         tasks_sampled=len({task_id for task_id, _ in rows}),
-        base_pass_at_1=_pass_at_1([(task_id, grades.base) for task_id, grades in rows]),
-        plus_pass_at_1=_pass_at_1([(task_id, grades.overall) for task_id, grades in rows])
+        base_pass_at_1=_pass_at_1([(task_id, grades.base.passed) for task_id, grades in rows]),
+        plus_pass_at_1=_pass_at_1([(task_id, grades.overall.passed) for task_id, grades in rows])
         if has_plus
         else None,
         outcomes=dict(Counter(grades.overall.outcome.value for _, grades in rows)),
@@ -144,15 +159,25 @@ def score(
             for index, (task_id, grades) in enumerate(rows)
             if not grades.overall.passed
         ],
+        parts=_parts([(task, graded[index]) for index, (task, _) in enumerate(attempts)]),
     )
+
+
+def _parts(rows: list[tuple[Task, Grades]]) -> dict[str, float]:
+    parts: dict[str, list[tuple[str, bool]]] = {}
+    for task, grades in rows:
+        category = {task.category: grades.overall.passed} if task.category else {}
+        for name, passed in (grades.filters | category).items():
+            parts.setdefault(name, []).append((task.id, passed))
+    return {name: _pass_at_1(passes) for name, passes in parts.items()}
 
 
 def _word(grade: Grade) -> str:
     return "pass" if grade.passed else "fail"
 
 
-def _pass_at_1(rows: list[tuple[str, Grade]]) -> float:
+def _pass_at_1(rows: list[tuple[str, bool]]) -> float:
     by_task: dict[str, list[bool]] = {}
-    for task_id, grade in rows:
-        by_task.setdefault(task_id, []).append(grade.passed)
+    for task_id, passed in rows:
+        by_task.setdefault(task_id, []).append(passed)
     return fmean(fmean(passes) for passes in by_task.values())

@@ -1,7 +1,7 @@
 """What a task is, how its answer is checked, and how an attempt can end."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -12,6 +12,7 @@ class Outcome(StrEnum):
     TIMEOUT = "timeout"
     ERROR = "error"
     OUT_OF_BUDGET = "out_of_budget"
+    CALL_LOST = "call_lost"  # The model wrote a tool call, and the server did not deliver it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +32,9 @@ PASSED = Grade(Outcome.PASSED)
 class Grades:
     base: Grade
     plus: Grade | None = None  # On EvalPlus's extra inputs alone; None where they were not run.
+    filters: dict[str, bool] = field(
+        default_factory=dict
+    )  # Other readings of the answer; `base` is the first.
 
     @property
     def overall(self) -> Grade:
@@ -85,7 +89,50 @@ class Latex:
     answer: str
 
 
-Check = Reference | Contest | PythonTests | Exact | Regex | Number | Latex
+@dataclass(frozen=True, slots=True)
+class FilteredNumber:
+    """A number that both of lm-eval's filters look for."""
+
+    answer: str
+
+
+@dataclass(frozen=True, slots=True)
+class ExactCall:
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class AllowedCall:
+    """A call as BFCL describes it."""
+
+    name: str
+    values: dict[str, list[Any]]  # The right values of each parameter.
+    schemas: dict[str, dict[str, Any]]
+    required: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Calls:
+    """The reply must make these tool calls and no others, in any order."""
+
+    expected: tuple[ExactCall | AllowedCall, ...]
+    broken_is_a_call: bool = False  # To BFCL, a reply whose arguments do not parse has made no call.
+
+
+Check = Reference | Contest | PythonTests | Exact | Regex | Number | Latex | FilteredNumber | Calls
+Message = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """How a published harness asks. As there, a reply is graded however it ended. The user's flags win."""
+
+    temperature: float
+    seed: int | None = None
+    max_tokens: int | None = None
+    stop: tuple[str, ...] = ()
+    stream: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +143,15 @@ class Task:
     check: Check
     digest: str  # Of everything that decides its grade, so that two runs can tell that they share it.
     starter_code: str = ""
+    # Sent as it is, in place of `wording`: a conversation, or text for the model to continue.
+    prompt: tuple[Message, ...] | str | None = None
+    tools: tuple[dict[str, Any], ...] = ()
+    recipe: Recipe | None = None
+    category: str = ""
+
+    @property
+    def wants_no_call(self) -> bool:
+        return isinstance(self.check, Calls) and not self.check.expected
 
     @property
     def wants_code(self) -> bool:

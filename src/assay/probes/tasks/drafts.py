@@ -4,11 +4,10 @@ from dataclasses import asdict
 
 from assay.client.dialects.base import dig
 from assay.probes.framework import ArmView, View
-from assay.probes.tasks.attempts import Attempt
 from assay.probes.tasks.options import Options
-from assay.probes.tasks.pairs import Pair, by_problem, exchanges
 from assay.records import CANDIDATE, Finding, Status
 from assay.stats.paired import PairedMeans, compare_means
+from assay.suites.attempts import Attempt, Pair, by_problem, exchanges
 
 CHECK = "tasks.acceptance"
 _CAUSES = {
@@ -19,7 +18,7 @@ _CAUSES = {
 
 
 def _length(attempt: Attempt) -> float:
-    return (attempt.drafting and attempt.drafting.length) or 0.0
+    return attempt.acceptance_length or 0.0
 
 
 def gate(view: View[Options], pairs: list[Pair], alpha: float) -> Finding | None:
@@ -31,7 +30,7 @@ def gate(view: View[Options], pairs: list[Pair], alpha: float) -> Finding | None
     if len(silent) == 2 and told != "same" and not any(arm.server.speculation.enabled for arm in view.arms):
         return None
     drafted = [pair for pair in pairs if all(map(_length, pair))]
-    definitions = {attempt.drafting.definition for pair in drafted for attempt in pair if attempt.drafting}
+    definitions = {attempt.acceptance_definition for pair in drafted for attempt in pair}
     if len(definitions) != 1:
         reason = (
             f"no reply of the {' or the '.join(silent)} reports drafts"
@@ -84,7 +83,7 @@ def _same_drafter(view: View[Options], pairs: list[Pair]) -> bool | None:
 def _drafter(arm: ArmView, attempts: list[Attempt]) -> tuple[object, ...]:
     """Its method, draft length and model, each None if unknown."""
     declared = arm.server.speculation
-    positions = max(len(attempt.drafting.by_position) for attempt in attempts if attempt.drafting)
+    positions = max(attempt.draft_positions for attempt in attempts)
     models = (
         dig(said, "vllm_config", "speculative_config", "model") or dig(said, "speculative_draft_model_path")
         for said in arm.server.says.values()

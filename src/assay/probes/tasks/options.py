@@ -15,13 +15,15 @@ class Options(Struct, frozen=True):
     suite: Annotated[
         tuple[str, ...],
         flag(
-            "Score tasks: humaneval, mbpp, livecodebench, gsm8k, math500, starter, or your JSONL file.", "A,B"
+            "Score tasks: humaneval, mbpp, livecodebench, gsm8k, gsm8k-lm-eval, gsm8k-lm-eval-chat, math500, "
+            "bfcl, starter, or your JSONL file.",
+            "A,B",
         ),
     ] = ()
     data: Annotated[
         tuple[str, ...],
         flag(
-            "A local copy of a data set; write NAME=FILE if there are several. Repeatable.",
+            "A local copy of a data set, or its folder; write NAME=FILE if there are several. Repeatable.",
             "FILE",
             commas=False,
         ),

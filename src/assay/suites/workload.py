@@ -7,14 +7,12 @@ from functools import cache
 import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
-from assay.client.requests import Messages
 from assay.errors import InputError, UnknownName
-from assay.probes.tasks.options import Options
 from assay.suites.catalog import STARTER, known_name, load_suite, suite_name
 from assay.suites.grading import prepare
 from assay.suites.livecodebench import DIFFICULTIES, Selection
 from assay.suites.sandbox import Choice
-from assay.suites.tasks import Task
+from assay.suites.tasks import Message, Task
 from assay.userfiles import read_text
 
 _FOR_PERPLEXITY = ("wikitext", "perplexity")
@@ -24,7 +22,7 @@ _FOR_PERPLEXITY = ("wikitext", "perplexity")
 class Problem:
     suite: str
     task: Task
-    messages: Messages
+    prompt: list[Message] | str  # Text is for the model to continue.
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,34 +31,49 @@ class Workload:
     sandbox: Choice | None
 
 
-def load(options: Options) -> Workload:
-    _ = options.margin_fraction
-    wanted = options.suite or (STARTER,)
+def load(
+    wanted: tuple[str, ...],
+    data: tuple[str, ...],
+    selection: Selection,
+    *,
+    limit: int | None,
+    prompt_template: str | None,
+    system_prompt: str | None,
+    sandbox: Choice,
+) -> Workload:
+    wanted = wanted or (STARTER,)
     names = [suite_name(suite) for suite in wanted]
     if repeated := {name for name in names if names.count(name) > 1}:
         raise InputError(
             f"--suite names {min(repeated)} twice. Give each suite once, and files different names."
         )
-    selection, data = _selection(options), _data_by_suite(options.data, wanted)
-    selection.refuse_unless_for(names)
-    template = (
-        read_text(options.prompt_template, "prompt template", 2**20) if options.prompt_template else None
-    )
-    system = [{"role": "system", "content": options.system_prompt}] if options.system_prompt else []
-    problems = [
-        Problem(name, task, [*system, {"role": "user", "content": _prompt(name, task, template)}])
-        for name, suite in zip(names, wanted, strict=True)
-        for task in load_suite(suite, data[name], selection).tasks[: options.limit]
-    ]
-    return Workload(problems, prepare((problem.task for problem in problems), options.sandbox))
-
-
-def _selection(options: Options) -> Selection:
-    levels = tuple(level.lower() for level in options.difficulty)
-    for level in levels:
+    for level in selection.difficulty:
         if level not in DIFFICULTIES:
             raise UnknownName("difficulty", level, DIFFICULTIES)
-    return Selection(options.release, options.since, options.until, levels)
+    files = _data_by_suite(data, wanted)
+    selection.refuse_unless_for(names)
+    template = read_text(prompt_template, "prompt template", 2**20) if prompt_template else None
+    problems = [
+        Problem(name, task, _prompt(name, task, template, system_prompt))
+        for name, suite in zip(names, wanted, strict=True)
+        for task in load_suite(suite, files[name], selection).tasks[:limit]
+    ]
+    return Workload(problems, prepare((problem.task for problem in problems), sandbox))
+
+
+def _prompt(suite: str, task: Task, template: str | None, system: str | None) -> list[Message] | str:
+    if task.prompt is not None and template is not None:
+        raise InputError(f"{task.id} of {suite} is sent as it is written. Leave --prompt-template out.")
+    if isinstance(task.prompt, str):
+        if system:
+            raise InputError(
+                f"{suite} has no system message. Use {suite}-chat, or leave --system-prompt out."
+            )
+        return task.prompt
+    messages = list(task.prompt or [{"role": "user", "content": _worded(suite, task, template)}])
+    if system and messages[0]["role"] == "system":
+        raise InputError(f"{task.id} of {suite} has its own system message. Leave --system-prompt out.")
+    return [{"role": "system", "content": system}, *messages] if system else messages
 
 
 def _data_by_suite(entries: tuple[str, ...], suites: tuple[str, ...]) -> dict[str, list[str]]:
@@ -89,7 +102,7 @@ def _compiled(template: str) -> jinja2.Template:
     return SandboxedEnvironment(undefined=jinja2.StrictUndefined).from_string(template)
 
 
-def _prompt(suite: str, task: Task, template: str | None) -> str:
+def _worded(suite: str, task: Task, template: str | None) -> str:
     problem = task.problem.strip()
     try:
         prompt = _compiled(task.wording if template is None else template).render(
