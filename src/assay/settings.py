@@ -41,7 +41,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     skip: Annotated[tuple[str, ...], flag("Probes to leave out.", "A,B", Role.SETS_UP)] = ()
     thorough: Annotated[bool, flag("Spend more requests, to see smaller and rarer faults.")] = False
     prompts: Annotated[
-        str | None, flag("Your prompts: a JSON list, JSONL, or text with one a line.", "FILE", Role.SETS_UP)
+        str | None,
+        flag("Your prompts or requests: text, JSON(L), CSV, YAML or Parquet.", "FILE", Role.SETS_UP),
     ] = None
     only: Annotated[tuple[str, ...], flag("Run only the prompts with these ids.", "ID,ID", Role.SETS_UP)] = ()
     unfinished: Annotated[

@@ -45,12 +45,14 @@ def file_sha256(path: Path) -> str:
 def read_text(path: str | Path, what: str, max_bytes: int = MAX_BYTES) -> str:
     """The file's text, without a BOM and with LF line ends."""
     data = read_bytes(path, what, max_bytes)
+    encoding = json.detect_encoding(data)
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"Line {line} of the {what} {path} is not UTF-8. Save the file as UTF-8.") from error
-    if "\0" in text:
+    # A byte order in the name was guessed from NUL bytes, with no BOM, as it would be for a binary file.
+    if "\0" in text or encoding.endswith(("-le", "-be")):
         raise InputError(f"The {what} {path} holds NUL bytes, so it is not text. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 

@@ -11,6 +11,7 @@ from assay.evidence.run import Run
 from assay.probes.framework import NoOptions, Probe, View
 from assay.probes.framework.registry import all_probes, alpha_of
 from assay.probes.framework.sweep import Sweep
+from assay.promptfiles.notes import prompt_findings
 from assay.quoting import shell_command
 from assay.records import BASELINE, CANDIDATE, Finding, Result, Status, Verdict, excerpt
 
@@ -70,6 +71,7 @@ def _run_findings(run: Run) -> Iterator[Finding]:
         summary = f"stopped before the end of {', '.join(missing)}: {manifest.stopped or 'interrupted'}"
         cause = "Repeat the command with --resume and the same --out."
         yield Finding("run.complete", CANDIDATE, Status.INCONCLUSIVE, summary, cause=cause)
+    yield from prompt_findings(manifest)
     if manifest.dropped_prompts:
         shared, dropped = len(manifest.prompts), manifest.dropped_prompts
         summary = f"paired on {shared} shared prompts; {dropped} dropped"

@@ -165,8 +165,9 @@ def new_manifest(settings: Settings, probes: tuple[str, ...], prompts: list[Prom
     )
 
 
-def _as_sent(prompts: list[Prompt]) -> list[tuple[str, str, str | None]]:
-    return [(prompt.id, prompt.digest, prompt.language) for prompt in prompts]
+def _as_sent(prompts: list[Prompt]) -> list[tuple[str, str | None]]:
+    """Ids and labels change no request."""
+    return [(prompt.digest, prompt.language or None) for prompt in prompts]
 
 
 def refuse_other_settings(folder: Path, stored: Manifest, wanted: Manifest) -> None:

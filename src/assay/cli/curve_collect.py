@@ -34,6 +34,7 @@ from assay.curves.summary import CurveSummary
 from assay.errors import InputError, UnknownName
 from assay.evidence.matrix import Outcome
 from assay.evidence.run import pretty_json
+from assay.promptfiles.notes import all_but_messages
 from assay.report.curve_plot import curve_svg
 
 _COUNT = click.IntRange(min=1)
@@ -108,6 +109,8 @@ def collect(server: tuple[str, ...], as_json: bool, **flags: Any) -> None:
         tables.print_cells(cells, as_json)
         return
     workload = read_workload(flags["prompts"], flags["category"], flags["limit"])
+    if unsent := all_but_messages(workload.prompts):
+        lines.status.say(f"A curve sets its own request fields. Not sent from the prompt file: {unsent}.")
     if workload.not_golden:
         lines.status.say(f"Not the golden workload: {'; '.join(workload.not_golden)}.")
     with (

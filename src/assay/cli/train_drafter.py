@@ -19,6 +19,8 @@ from assay.engine.requirements import FOR_WEIGHTS, require_engine
 from assay.engine.training.job import Job, Report
 from assay.engine.training.prompts import builtin_prompts
 from assay.probes.framework.prompts import read_prompts
+from assay.promptfiles.notes import all_but_messages
+from assay.records import printable
 
 _DEFAULT = {field.name: field.default for field in fields(Job)}
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -67,7 +69,12 @@ def command(
     Example:
       assay train-drafter HuggingFaceTB/SmolLM2-135M-Instruct --method dflash2 --out drafters/dflash2
     """
-    conversations = [prompt.messages for prompt in read_prompts(prompts)] if prompts else builtin_prompts()
+    own = read_prompts(prompts) if prompts else []
+    if unused := all_but_messages(own):
+        click.echo(
+            f"Training takes only the messages. Not used from the file: {printable(unused)}.", err=True
+        )
+    conversations = [prompt.messages for prompt in own] or builtin_prompts()
     out = (out or Path("drafters", f"{Path(model).name}-{method}")).expanduser()
     job = Job(model, method, out, (corpus or out / "corpus").expanduser(), conversations, **rest)
     require_engine("assay train-drafter", FOR_WEIGHTS)

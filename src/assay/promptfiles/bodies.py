@@ -14,7 +14,7 @@ _CHAT_ROUTE = "/chat/completions"
 _NAMES_SHOWN = 8
 
 
-def read_prompt(entry: Entry, default_id: str) -> Prompt:
+def read_prompt(entry: Entry, default_id: str, id_fields: tuple[str, ...]) -> Prompt:
     entry = _unwrapped(entry)
     spellings = entry.names_in(entry.value)
     left = {name: value for name, value in entry.folded(entry.value).items() if not _is_empty(name, value)}
@@ -23,10 +23,10 @@ def read_prompt(entry: Entry, default_id: str) -> Prompt:
         raise entry.error(_no_prompt(spellings))
     messages, left_out = read_messages(entry, field, left.pop(field))
     messages = _take_system(entry, left) + messages
-    id_field = _first_of(ID_FIELDS, left)
+    id_field = _first_of(id_fields, left)
     name = str(left.pop(id_field)).strip() if id_field else default_id
     language = left.pop("language").strip().lower() if isinstance(left.get("language"), str) else None
-    is_body = entry.may_be_body and (field == "messages" or bool(left.keys() & {"model", *REQUEST_FIELDS}))
+    is_body = entry.may_be_body and _is_body(field, left)
     fields = _take_request_fields(entry, left, spellings, is_body)
     prompt = Prompt(name, messages, language, fields, (*entry.unsent, *left_out, *left))
     _refuse_unsendable(entry, prompt)
@@ -47,6 +47,11 @@ def _unwrapped(entry: Entry) -> Entry:
         raise entry.error(f"is a {method} to {route!r}. Keep only the POSTs to /v1{_CHAT_ROUTE}.")
     own = {name: outer.pop(name) for name in (*ID_FIELDS, "language") if name in outer}
     return replace(entry, value=body | own, may_be_body=True, unsent=(*entry.unsent, *outer))
+
+
+def _is_body(prompt_field: str, others: dict[str, Any]) -> bool:
+    """In a request body an unknown field is a server's extension. Elsewhere it is a label."""
+    return bool(others.keys() & REQUEST_FIELDS) or (prompt_field == "messages" and "model" in others)
 
 
 def _is_empty(name: str, value: Any) -> bool:

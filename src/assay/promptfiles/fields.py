@@ -10,7 +10,7 @@ import msgspec
 from assay.promptfiles.entries import Entry
 
 # Where an entry has several of a kind, the first counts.
-PROMPT_FIELDS = ("messages", "conversations", "conversation", "turns", "prompt", "content")
+PROMPT_FIELDS = ("messages", "prompt", "content", "conversations", "conversation", "turns")
 SYSTEM_FIELDS = ("system", "system_prompt")
 ID_FIELDS = ("id", "custom_id", "question_id", "prompt_id")
 
@@ -23,7 +23,7 @@ LABELS = frozenset(
     """.split()  # noqa: SIM905
 )
 
-_WORD_OR_JSON = "tool_choice function_call stop reasoning_effort verbosity grammar guided_regex"
+_WORD_OR_JSON = "tool_choice function_call stop reasoning_effort verbosity cache_salt grammar guided_regex"
 _NAMES_BY_TYPE: dict[Any, str] = {
     float: "temperature top_p min_p typical_p presence_penalty frequency_penalty repetition_penalty "
     "repeat_penalty",
@@ -37,6 +37,11 @@ _NAMES_BY_TYPE: dict[Any, str] = {
 }
 REQUEST_FIELDS = {name: kind for kind, names in _NAMES_BY_TYPE.items() for name in names.split()}
 """These are sent from any format. A request body may hold others too."""
+
+SHAPES_THE_REPLY = frozenset(
+    {"tools", "functions", "response_format", "structured_outputs", "json_schema", "grammar"}
+    | {"guided_json", "guided_regex", "guided_choice"}
+)
 
 _WANTED = {
     float: "a number",

@@ -10,6 +10,7 @@ from assay.promptfiles.bodies import read_prompt
 from assay.promptfiles.conversations import joined
 from assay.promptfiles.documents import json_entries, yaml_entries
 from assay.promptfiles.entries import Entry, within_limit
+from assay.promptfiles.fields import ID_FIELDS
 from assay.promptfiles.parquet import parquet_entries
 from assay.promptfiles.tables import opens_as_table, table_entries
 from assay.suites.download import is_parquet
@@ -32,13 +33,20 @@ def read_prompts(path: str | Path) -> list[Prompt]:
     entries = within_limit(_entries(path, source), source)
     if not entries:
         raise InputError(f"The prompt file {path} holds no prompts. Add one, or leave --prompts out.")
-    prompts: dict[str, Prompt] = {}
-    for number, entry in enumerate(joined(entries), 1):
-        prompt = read_prompt(entry, default_id=str(number))
-        if prompt.id in prompts:
+    entries = joined(entries)
+    prompts = _named(entries, ID_FIELDS)
+    if len({prompt.id for prompt in prompts}) < len(prompts):
+        prompts = _named(entries, ("id",))  # A data set may hold several rows for one question_id.
+    seen = set()
+    for entry, prompt in zip(entries, prompts, strict=True):
+        if prompt.id in seen:
             raise entry.error(f"repeats the id {prompt.id!r}. Make ids unique.")
-        prompts[prompt.id] = prompt
-    return list(prompts.values())
+        seen.add(prompt.id)
+    return prompts
+
+
+def _named(entries: list[Entry], id_fields: tuple[str, ...]) -> list[Prompt]:
+    return [read_prompt(entry, str(number), id_fields) for number, entry in enumerate(entries, 1)]
 
 
 def _entries(path: str | Path, source: str) -> Iterable[Entry]:

@@ -16,6 +16,7 @@ from assay.yamlfile import fold
 _SEPARATORS = ",\t;|"
 _NO_SEPARATOR = "\0"  # No text holds it, so each row is one cell.
 _HEADER_WITHIN_LINES = 20  # Room for a title and notes above it.
+_HEADER_CHARACTERS = 65_536  # A longer line is no header, and its cells could fill the memory.
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?\s*$', re.IGNORECASE)  # Excel's
 _COLUMN_NAME = re.compile(r"\s*([\w.#-]+( [\w.#-]+)?)?\s*", re.ASCII)
 
@@ -36,7 +37,9 @@ def find_header(text: str) -> Header | None:
             separators = hint[1]
             continue
         for separator in separators:
-            names = [fold(cell) for cell in next(_reader([line], separator, strict=False), [])]
+            names = [
+                fold(cell) for cell in next(_reader([line[:_HEADER_CHARACTERS]], separator, strict=False), [])
+            ]
             if set(names) & set(PROMPT_FIELDS):
                 return Header(number, separator if len(names) > 1 else _NO_SEPARATOR, names, titled)
         titled = titled or bool(line.strip(f" \n{separators}"))

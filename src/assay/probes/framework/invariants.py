@@ -49,6 +49,8 @@ def _answered(reply: Reply) -> str | None:
             return _out_of_budget(reply, "empty answer", "lower --reasoning-effort or raise --max-tokens")
         return f"empty answer, with finish reason {reply.finish_reason!r}"
     tokens = reply.usage.completion_tokens or len(reply.reasoning + reply.answer) // 4
+    if cut and reply.tags.get("may_be_short") and tokens >= (reply.request.token_limit or 0):
+        return None  # The prompt's own limit asked for no more.
     if tokens < MIN_CUT_TOKENS and reply.finish_reason not in ("stop", "tool_calls", "function_call"):
         what = f"too short: {tokens} tokens, with finish reason {reply.finish_reason!r}"
         return what + ("; if that is the budget, raise --max-tokens" if cut else "")

@@ -4,14 +4,19 @@ import asyncio
 import time
 from collections.abc import Iterator, Sequence
 from itertools import count, product
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from assay.probes.framework import Arm, Session
 from assay.probes.framework.corpus import passage
 from assay.probes.framework.pilot import PILOT
+from assay.probes.framework.prompts import prompt_request
 from assay.probes.framework.session import each
 from assay.probes.speed.options import Options
+from assay.promptfiles.fields import SHAPES_THE_REPLY
+from assay.promptfiles.notes import SET_BY_SPEED
 from assay.records import Kind, Request
 from assay.stats.intervals import percentile
 
@@ -77,16 +82,18 @@ def _request(
     **fields: object,
 ) -> Request:
     fresh = f"[{session.fresh(arm.name, key) % 16**8:08x}]\n"  # First, so that no cached prefix applies.
+    given: dict[str, Any] = {"kind": Kind.TRIAL, "seed": choice, "evidence": False}
+    given |= {"max_tokens": session.options.output_tokens} | fields
     if workload == "prompts":
-        first, *rest = session.prompts[choice % len(session.prompts)].messages
+        prompt = session.prompts[choice % len(session.prompts)]
+        first, *rest = prompt.messages
         content = first.get("content") or ""
         marked = fresh + content if isinstance(content, str) else [{"type": "text", "text": fresh}, *content]
-        messages = [first | {"content": marked}, *rest]
-    else:
-        text = _TASKS[workload].format(text=passage(workload, choice, characters))
-        messages = [{"role": "user", "content": fresh + text}]
-    given = {"max_tokens": session.options.output_tokens} | fields
-    return arm.chat(messages, kind=Kind.TRIAL, seed=choice, evidence=False, **given)
+        if prompt.fields.keys() & SHAPES_THE_REPLY:
+            given.pop("ignore_eos", None)  # Nothing valid follows a finished call or schema.
+        cold = replace(prompt, messages=[first | {"content": marked}, *rest])
+        return prompt_request(arm, cold, without=SET_BY_SPEED, **given)
+    return arm.chat(fresh + _TASKS[workload].format(text=passage(workload, choice, characters)), **given)
 
 
 async def _warm_up(session: Session[Options], arm: Arm, workload: str) -> int:
