@@ -1,3 +1,4 @@
+import contextlib
 import json
 
 import pytest
@@ -5,6 +6,8 @@ import pytest
 from assay.suites.grading import grade_all
 from assay.suites.sandbox import SandboxError, choose
 from assay.suites.tasks import Task
+from tests.support.mock_server import serve_app
+from tests.tasks.server import Dictated
 
 
 @pytest.fixture(scope="session")
@@ -54,3 +57,16 @@ def jsonl(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture
+def dictated():
+    """Starts servers that answer as told: `dictated(lambda body, in_flight: Said("4")).url`."""
+    with contextlib.ExitStack() as stack:
+
+        def start(answer):
+            server = Dictated(answer)
+            server.url = stack.enter_context(serve_app(server.app()))
+            return server
+
+        yield start

@@ -39,7 +39,7 @@ def judge_run(run: Run, probes: Sequence[Probe[Any]] | None = None) -> Result:
     findings += _unmet_requirements(run, findings)
     findings = [_with_reproduce(run, _waived(run, finding)) for finding in findings]
     idle = [name for name in idle if name not in manifest.settings.waivers]
-    verdict, reason = _verdict(findings, idle)
+    verdict, reason = verdict_of(findings, idle)
     skipped = sum(finding.status is Status.SKIPPED for finding in findings)
     return Result(
         verdict=verdict, findings=tuple(findings), reason=reason, skipped=skipped, run=str(run.folder)
@@ -180,7 +180,7 @@ def _with_reproduce(run: Run, finding: Finding) -> Finding:
     return replace(finding, reproduce=shell_command(words))
 
 
-def _verdict(findings: list[Finding], idle: list[str]) -> tuple[Verdict, str]:
+def verdict_of(findings: list[Finding], idle: list[str]) -> tuple[Verdict, str]:
     def named(status: Status) -> list[str]:
         return list(dict.fromkeys(f.check for f in findings if f.status is status))
 

@@ -15,6 +15,7 @@ from assay.audit.judging import judge_run
 from assay.audit.loop import wait_for
 from assay.audit.open_files import allow_connections
 from assay.audit.references import helper_arms
+from assay.audit.samples import compare_samples, is_samples
 from assay.audit.target import Source, Target, known_keys, resolve
 from assay.client.secrets import request_headers, with_own_key
 from assay.client.transfer import CannotConnect
@@ -68,7 +69,12 @@ def compare(
     page: bool = True,
     **values: Any,
 ) -> Result:
-    """Asks whether `candidate` is worse than `baseline`. Each is a URL, a saved run or a `Target`."""
+    """Asks whether `candidate` is worse than `baseline`. Each is a URL, a saved run or a `Target`.
+
+    Or both are sample files, or output folders, of lm-eval or sgl-eval.
+    """
+    if is_samples(baseline) or is_samples(candidate):
+        return compare_samples(baseline, candidate, build_settings(values, settings), out, shared_prompts)
     sources = {BASELINE: resolve(baseline), CANDIDATE: resolve(candidate)}
     job = _prepare(sources, build_settings(values, settings), pairing.read_vary(vary), shared_prompts, ())
     return _execute(job, out, resume, progress, page)

@@ -20,12 +20,14 @@ def command(
 ) -> None:
     """Ask whether CANDIDATE is worse than BASE. Each is a URL or a saved run.
 
-    Beside a saved run, settings that you leave out are taken from it.
+    Beside a saved run, settings that you leave out are taken from it. Two sample files or output folders of
+    lm-eval or sgl-eval are compared with no server.
 
     \b
     Examples:
       assay compare http://127.0.0.1:8000 http://127.0.0.1:8001 --min-speedup 1.2
       assay compare runs/plain runs/speculative
+      assay compare lm-eval/plain lm-eval/fp8 --margin 2
 
     Exit codes: 0 pass, 1 fail, 2 could not run, 3 inconclusive.
     """

@@ -12,7 +12,7 @@ import click
 from assay.evidence.run import pretty_json, read_manifest
 from assay.probes.framework.session import Progress
 from assay.records import Result, printable
-from assay.report.markdown import run_markdown
+from assay.report.markdown import findings_markdown, run_markdown
 
 _REDRAW_S = 0.2
 
@@ -69,7 +69,10 @@ def add_step_summary(markdown: Callable[[], str]) -> None:
 
 
 def finish(result: Result, as_json: bool, show_all: bool) -> NoReturn:
-    add_step_summary(lambda: run_markdown(read_manifest(Path(result.run)), result))
+    if result.run:
+        add_step_summary(lambda: run_markdown(read_manifest(Path(result.run)), result))
+    else:
+        add_step_summary(lambda: findings_markdown(result))
     if as_json:
         click.echo(pretty_json(result), nl=False)
     else:

@@ -65,6 +65,12 @@ def _fit(blocks: Iterable[str]) -> str:
     return "\n".join(kept).rstrip() + "\n"
 
 
+def findings_markdown(result: Result) -> str:
+    """For a verdict that has no run folder."""
+    rows = ((finding.check, finding.status, finding.summary) for finding in result.findings)
+    return _fit([f"## {_SIGNS[result.verdict]} Assay: {result.verdict}\n", *_table(("Check", "", ""), rows)])
+
+
 def run_markdown(manifest: Manifest, result: Result) -> str:
     return _fit(_run_blocks(manifest, result))
 
