@@ -47,7 +47,7 @@ class FilesCallsAsReasoning(Writer):
         return events, scores
 
 
-@pytest.mark.parametrize(("raw_tokens", "outcome"), [(True, "fail"), (False, "inconclusive")])
+@pytest.mark.parametrize(("raw_tokens", "outcome"), [(True, "fail"), (False, "fail")])
 def test_a_call_filed_as_reasoning_never_passes(serve, plain_openai, audit, raw_tokens, outcome):
     url = serve("scripted", parts={"writer": FilesCallsAsReasoning})
     assert status(audit(url if raw_tokens else plain_openai(url), "tools"), "tools.parsed") == outcome
