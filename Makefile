@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Set-up compiles no bytecode, which halves it. Python then caches only what is imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint e2e
+.PHONY: demo test lint e2e install-check
 
 demo: .venv/.demo
 	$(BIN)/assay demo
@@ -20,6 +20,10 @@ lint: .venv/.test
 # Real models and real servers. Tests skip where .ci/run has not set a server up.
 e2e: .venv/.test
 	$(BIN)/pytest -q -n 2 -m 'e2e or slow' --durations=15
+
+# The wheel without extras, once with the newest dependencies and once with the lowest allowed.
+install-check: .venv/.test
+	$(BIN)/pytest -q -n 2 --dist loadgroup -m install tests/install
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Assay needs Python 3.11 or newer. Run: make PYTHON=python3.11")'
