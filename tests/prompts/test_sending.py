@@ -105,3 +105,19 @@ def test_a_run_that_sends_no_prompt_says_so(mock, check):
     result, bodies = check(mock(), FIELDS, "speed", output_tokens=8, input_tokens=40, repeats=1)
     assert bodies == []
     assert "no built-in probe of this run sends" in result.find("run.prompts_fields").summary
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        pytest.param(
+            ["train-drafter", "./no-model", "--method", "dflash2", "--prompts", "p.jsonl"],
+            marks=pytest.mark.slow,
+        ),
+        ["curve", "collect", "--prompts", "p.jsonl", "--out", "curve", "--", "./no-server", "{k}", "{port}"],
+    ],
+    ids=lambda words: words[0],
+)
+def test_a_command_that_takes_only_messages_names_the_rest(assay, tmp_path, words):
+    (tmp_path / "p.jsonl").write_text(json.dumps({"messages": ASKED, "tools": TOOLS, "temperature": 0}))
+    assert "file: tools, temperature." in assay(*words).output

@@ -47,7 +47,7 @@ def yaml_entries(text: str, source: str) -> list[Entry]:
         raise InputError(
             f"YAML is read up to {MAX_YAML_BYTES // 2**20} MiB, and {source} is more. Use JSONL."
         )
-    entries = []
+    entries: list[Entry] = []
     for document in parse_documents(text, source):
         whole = Entry(f"Line {document.line} of {source}", _plain(document))
         listed = document.fields("the file").get("prompts") if isinstance(document.value, dict) else document

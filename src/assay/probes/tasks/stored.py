@@ -6,6 +6,7 @@ from msgspec import Struct
 from assay.client import speculation
 from assay.client.reply import text_sha256
 from assay.probes.framework import ArmView
+from assay.probes.framework.agreement import whole_text
 from assay.records import Reply
 from assay.suites.attempts import Attempt, Item, Way
 from assay.suites.replies import unfinished
@@ -64,7 +65,6 @@ def _attempt(item: Item, way: Way, reply: Reply, marks: Marks) -> Attempt:
     problem = unfinished(reply, item.has_tools)
     grades = Grades(problem) if problem and not reply.ok else marks.grades
     drafting = speculation.of_reply(reply) if reply.ok else None
-    calls = "".join(call.name + call.arguments for call in reply.tool_calls)
     return Attempt(
         item=item,
         way=way,
@@ -82,7 +82,7 @@ def _attempt(item: Item, way: Way, reply: Reply, marks: Marks) -> Attempt:
         acceptance_definition=drafting.definition if drafting else None,
         draft_positions=len(drafting.by_position) if drafting else 0,
         tokens_per_s=_decode_rate(reply),
-        text_sha256=text_sha256(reply.reasoning + reply.answer + calls),
+        text_sha256=text_sha256(whole_text(reply)),
     )
 
 
