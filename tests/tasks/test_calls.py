@@ -212,6 +212,12 @@ def test_bad_tasks_are_refused_by_line(jsonl, row, complaint):
         load_suite(str(jsonl("tasks.jsonl", {"prompt": "p"} | row)))
 
 
+def test_an_empty_category_is_refused(data):
+    (data / "BFCL_v4_parallel.json").write_text("")
+    with pytest.raises(InputError, match="has no rows"):
+        load_suite("bfcl", [data])
+
+
 def test_score_reads_the_results_of_bfcl_eval(data, jsonl):
     samples = jsonl(
         "result.json",

@@ -70,7 +70,8 @@ def test_files_read_the_same_however_they_were_saved(jsonl, tmp_path):
     windows = "\ufeff" + clean.read_text().replace("\n", "\r\n\r\n").replace("doc_id", "Doc_ID")
     (tmp_path / "windows").write_bytes(windows.encode())
     (tmp_path / "packed").write_bytes(gzip.compress(json.dumps(lm_eval([3])[::-1], indent=1).encode()))
-    for name in ("windows", "packed"):
+    jsonl("floats", *(row | {"doc_id": float(row["doc_id"])} for row in lm_eval([3])))
+    for name in ("windows", "packed", "floats"):
         assert api.compare(baseline, tmp_path / name) == api.compare(baseline, clean)
 
 

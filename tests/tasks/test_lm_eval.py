@@ -37,7 +37,7 @@ def test_the_prompts_are_those_of_the_harness(shared_data):
     assert len(tasks) == 1319
     # As in the prompt_hash of the harness's own samples.
     assert hashlib.sha256(tasks[0].prompt.encode()).hexdigest().startswith("32680f263ba8")
-    assert hashlib.sha256(tasks[-1].prompt.encode()).hexdigest().startswith("")
+    assert hashlib.sha256(tasks[-1].prompt.encode()).hexdigest().startswith("c9c63955e0cf")
     train = gzip.decompress((shared_data / "gsm8k/train.jsonl.gz").read_bytes())
     assert hashlib.sha256(train).hexdigest() == lm_eval_gsm8k.TRAIN.sha256
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import chain, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -48,6 +48,7 @@ Answer = list[dict[str, dict[str, list[Any]]]]  # Each call: its function, then 
 
 
 class _Parameters(Struct):
+    type: Literal["dict", "object"]
     properties: dict[str, dict[str, Any]]
     required: list[str] = []
 
@@ -62,11 +63,14 @@ def load(paths: Sequence[Path]) -> list[Task]:
     folder = one_folder(paths, NAME, f"the BFCL_v4 files and {_ANSWER_FOLDER}/") if paths else None
     categories = []
     for category, sha256 in QUESTION_SHA256.items():
-        rows = read_rows(_file(folder, "", category, sha256), "data file")
+        file = _file(folder, "", category, sha256)
         answers = None
         if category in _ANSWER_SHA256:
             answers = _answers(_file(folder, f"{_ANSWER_FOLDER}/", category, _ANSWER_SHA256[category]))
-        categories.append(build_tasks(rows, partial(_task, category, answers), _ADVICE))
+        tasks = build_tasks(read_rows(file, "data file"), partial(_task, category, answers), _ADVICE)
+        if not tasks:
+            raise InputError(f"The data file {file} has no rows. Fetch it again.")
+        categories.append(tasks)
     return [task for task in chain.from_iterable(zip_longest(*categories)) if task]
 
 

@@ -1,6 +1,7 @@
 """Reads the scores in the sample files that lm-evaluation-harness and sgl-eval write."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -84,7 +85,7 @@ def _read_file(file: Path, task: str, samples: Samples) -> None:
             if samples.harness not in ("", harness):
                 raise BadRow(f"is {harness}'s, after rows of {samples.harness}'s")
             samples.harness = harness
-            problem = Problem(task, text_field(row, "doc_id", "id").strip())
+            problem = Problem(task, _id_of(row))
             scores = (
                 _lm_eval_scores(row, samples.other_metrics) if harness == LM_EVAL else _sgl_eval_scores(row)
             )
@@ -95,6 +96,11 @@ def _read_file(file: Path, task: str, samples: Samples) -> None:
                 samples.measures.setdefault(measure, {}).setdefault(problem, []).append(sample)
         except BadRow as error:
             raise InputError(f"{place} {error}. {_ADVICE}") from None
+
+
+def _id_of(row: Row) -> str:
+    """A table library may have saved 12 as 12.0."""
+    return re.sub(r"^(\d+)\.0$", r"\1", text_field(row, "doc_id", "id").strip())
 
 
 def _harness_of(row: Row) -> str:
@@ -125,7 +131,8 @@ def _lm_eval_scores(row: Row, other_metrics: set[str]) -> Iterator[tuple[str, Sa
 
 def _sgl_eval_scores(row: Row) -> Iterator[tuple[str, Sample]]:
     name = next(name for name in _SGL_EVAL_SCORES if name in row)
-    content = digest_of(str(row.get("problem", "")).split(), str(row.get("expected_answer", "")).strip())
+    words = unicodedata.normalize("NFC", f"{row.get('problem', '')} {row.get('expected_answer', '')}").split()
+    content = digest_of(*words) if words else ""
     yield name, Sample(_share(row, name), row.get("finish_reason") != "error", content, "")
 
 
