@@ -6,12 +6,19 @@ from pathlib import Path
 
 import pytest
 
+from tests.checks import can_fail
+
 # Test workers run side by side, so none may claim every core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.pop("GITHUB_STEP_SUMMARY", None)
+
+
+def pytest_configure(config):
+    if can_fail.is_whole_suite(config):
+        config.pluginmanager.register(can_fail.CanFail())
 
 
 @pytest.fixture(scope="session")
