@@ -1,8 +1,8 @@
 """A pytest plug-in that fails a whole run of the suite if some gating check never failed in it.
 
 It listens to the functions that judge evidence, so only a finding that Assay made counts. A check must be
-seen to fail if it is declared as a `Check`, or if any test saw it pass. One that only informs does neither, and
-need only be seen. Findings made in a subprocess are not heard.
+seen to fail if it is declared as a `Check`, or if any test saw it pass. One that only informs does neither,
+and need only be seen. Findings made in a subprocess are not heard.
 """
 
 import functools
