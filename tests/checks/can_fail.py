@@ -29,7 +29,8 @@ def unproven(declared, spelt_out, heard):
     """The checks that lack a case, each with what it lacks. `heard` has pairs of a check and a status."""
     known = declared | spelt_out
     seen = {(_family(check, known), status) for check, status in heard}
-    lacking = dict.fromkeys(spelt_out - {check for check, _ in seen}, "no test reaches it")
+    whole_ids = {check for check in spelt_out if not check.endswith("_")}  # The others only start an id.
+    lacking = dict.fromkeys(whole_ids - {check for check, _ in seen}, "no test reaches it")
     for check in declared | {check for check, status in seen if status == "pass"}:
         if (FAILS_AS.get(check, check), "fail") not in seen:
             lacking[check] = "no test makes it fail"
@@ -38,8 +39,8 @@ def unproven(declared, spelt_out, heard):
 
 def _family(check, known):
     """An id that ends in a name of the user's, such as `tasks.score_mbpp`, is one check under any name."""
-    stems = [stem for stem in known if check.startswith(f"{stem}_")]
-    return f"{max(stems, key=len)}_*" if stems and check not in known else check
+    stems = [stem for stem in (f"{one.rstrip('_')}_" for one in known) if check.startswith(stem)]
+    return f"{max(stems, key=len)}*" if stems and check not in known else check
 
 
 def is_whole_suite(config):

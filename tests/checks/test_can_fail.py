@@ -35,6 +35,7 @@ def test_checks_are_found_under_a_name_in_a_table_and_built_by_hand():
         ("", "", "a.x=pass", "a.x"),
         ("", "a.x", "a.x=fail a.x_one=pass", "a.x_*"),
         ("", "a.x", "a.x=fail a.x_one=pass a.x_two=fail", ""),
+        ("", "a.x_", "a.x_8=pass a.x_16=fail", ""),
         ("a.x_one a.x_two", "a.x", "a.x=fail a.x_two=fail", "a.x_one"),
     ],
 )
