@@ -13,6 +13,7 @@ import pytest
 
 JUDGES = (
     "assay.audit.judging:judge_run",
+    "assay.audit.samples:compare_samples",
     "assay.audit.curves.review:review_curve",
     "assay.curves.checks:check_file",
     "assay.curves.checks:compare_curves",

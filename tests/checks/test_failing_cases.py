@@ -2,14 +2,16 @@
 
 import contextlib
 import itertools
+import json
 from dataclasses import replace
 
 import pytest
 
-from assay import Verdict, judge
+from assay import Verdict, compare, judge
 from assay.engine.sequence import Sequence
 from tests.formats.proxy import Proxy
 from tests.support.mock_server import serve_app
+from tests.tasks.test_harness_files import lm_eval
 
 
 def dropping(field):
@@ -141,3 +143,11 @@ def test_refused_speed_requests_earn_no_pass(faulty, audit):
 
 def test_a_second_bos_on_the_completions_route_is_reported(engine, audit):
     assert audit(engine(), "template").find("template.completions").status == "info"
+
+
+def test_a_metric_that_is_no_share_is_said_to_be_left_out(tmp_path):
+    rows = lm_eval(metrics=["exact_match", "bleu"], bleu=31.5)
+    samples = tmp_path / "samples.jsonl"
+    samples.write_text("\n".join(map(json.dumps, rows)))
+    finding = compare(samples, samples).find("tasks.other_metrics")
+    assert finding.status == "skipped" and "bleu" in finding.summary
