@@ -3,13 +3,28 @@
 import re
 from decimal import Decimal
 from enum import StrEnum
+from http import HTTPStatus
 from typing import Any
 
 from msgspec import Struct
 
+from assay.asks import Ask as Ask
+from assay.asks import Content as Content
+from assay.asks import Format as Format
+from assay.asks import Tool as Tool
+from assay.asks import ToolCall as ToolCall
+from assay.asks import ToolChoice as ToolChoice
+from assay.asks import Turn as Turn
+
 FORMAT = 1
 BASELINE = "baseline"
 CANDIDATE = "candidate"
+UNPAID, RATE_LIMITED = 402, 429  # HTTP statuses of a request that was never served
+# How `Exchange.error` begins when it was Assay that ended the transfer. These are part of the format.
+CUT_OFF = "cut off"
+CANCELLED = "cancelled by Assay"
+HUNG_UP = "hung up by Assay"
+THROTTLED = "throttled"  # a rate limit that came as a stream's only event
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -78,6 +93,13 @@ class Exchange(Struct, frozen=True, kw_only=True):
     prompt_ids_sha256: str | None = None
     token_ids_sha256: str | None = None
     throttled_s: float = 0.0  # waited after 429s before this attempt; no part of `elapsed_s`
+    in_flight: int | None = None  # the most other requests of Assay's that the server had at once beside it
+    beside: list[str] = []  # the first of those, each as <probe>/<key>
+
+    @property
+    def throttled(self) -> bool:
+        """It was never served, so it says nothing about the server's answers."""
+        return self.http_status in (UNPAID, RATE_LIMITED) or self.error == THROTTLED
 
 
 class Usage(Struct, frozen=True):
@@ -86,12 +108,6 @@ class Usage(Struct, frozen=True):
     total_tokens: int | None = None
     reasoning_tokens: int | None = None
     cached_tokens: int | None = None
-
-
-class ToolCall(Struct, frozen=True):
-    id: str | None
-    name: str
-    arguments: str
 
 
 class Logprob(Struct, frozen=True):
@@ -112,28 +128,62 @@ class Timing(Struct, frozen=True):
     chunks: int
 
 
+class Ending(StrEnum):
+    """How the server says that a choice ended."""
+
+    STOP = "stop"  # by itself, or at a stop string
+    LIMIT = "limit"  # at the token limit
+    TOOL_CALLS = "tool-calls"
+    FILTERED = "filtered"
+    GAVE_UP = "gave-up"
+    UNKNOWN = "unknown"  # in a word that clients do not know
+    MISSING = "missing"
+
+
+class Breakdown(StrEnum):
+    """Why a reply is not complete."""
+
+    HTTP_ERROR = "http-error"
+    THROTTLED = "throttled"
+    BROKEN_CONNECTION = "broken-connection"
+    CUT_OFF = "cut-off"  # at a time-out, or because it would not end
+    CANCELLED = "cancelled"  # as its scenario said
+    HUNG_UP = "hung-up"  # because what had come was already degenerate
+    ERROR_EVENT = "error-event"
+    MALFORMED = "malformed"
+    NO_ENDING = "no-ending"
+    GAVE_UP = "gave-up"
+
+
 class Reply(Struct, frozen=True, kw_only=True):
-    """An exchange, parsed. Text fields describe the first choice."""
+    """An exchange, parsed. It describes its first choice, and `each_choice` gives them all."""
 
     id: str
     arm: str
     key: str
     request: Request
+    ask: Ask = Ask()  # read from the request, so it includes what the run's settings added
     http_status: int | None
     started_at: float
     elapsed_s: float
     throttled_s: float = 0.0  # waited after 429s before it was served; no part of any other time
-    failure: str | None = None  # why this is not a complete reply
+    in_flight: int | None = None  # as in `Exchange`
+    failure: str | None = None  # why this is not a complete reply, in words
+    breakdown: Breakdown | None = None  # the same, to decide by
     refused_in_stream: bool = False  # after HTTP 200, its only event refuses a field
     defects: tuple[str, ...] = ()  # lesser breaches of the wire format
+    lapses: tuple[str, ...] | None = None  # of a chat stream's envelope; only strict clients mind them
     content: str = ""  # the content field as sent, inline tags included
     reasoning_field: str = ""  # the reasoning field as sent
     answer: str = ""  # what a user would see, untrimmed
     reasoning: str = ""  # from the field or from inline tags
     reasoning_closed: bool | None = None  # None when there was no reasoning
     tool_calls: tuple[ToolCall, ...] = ()
-    finish_reason: str | None = None
+    ending: Ending = Ending.MISSING
+    finish_reason: str | None = None  # the server's own word for the ending, to quote
     choices: int = 0
+    other_choices: "tuple[Reply, ...]" = ()  # each shares this reply's usage, which counts all choices
+    usage_asked: bool = False
     usage: Usage = Usage()
     token_ids: list[int] | None = None
     prompt_token_ids: list[int] | None = None
@@ -148,7 +198,19 @@ class Reply(Struct, frozen=True, kw_only=True):
 
     @property
     def refused(self) -> bool:
-        return self.refused_in_stream or 400 <= (self.http_status or 0) < 500
+        """The server objects to the request itself. A rate limit, a bill or a time-out is not that."""
+        status = self.http_status or 0
+        objects = 400 <= status < 500 and status not in (UNPAID, HTTPStatus.REQUEST_TIMEOUT, RATE_LIMITED)
+        return self.refused_in_stream or objects
+
+    @property
+    def each_choice(self) -> "tuple[Reply, ...]":
+        return (self, *self.other_choices)
+
+    @property
+    def text(self) -> str:
+        """All that the model wrote as text, as the server sent it."""
+        return self.reasoning_field + self.content
 
     @property
     def tags(self) -> dict[str, Any]:
@@ -224,6 +286,7 @@ class Result(Struct, frozen=True, kw_only=True):
     reason: str = ""
     skipped: int = 0
     run: str = ""
+    not_covered: dict[str, str] = {}  # each whole area in which nothing was judged, and why
 
     def find(self, check: str, arm: str = CANDIDATE) -> Finding | None:
         return next((f for f in self.findings if f.check == check and f.arm == arm), None)

@@ -35,6 +35,14 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     model: Annotated[
         str | None, flag("Model id to request. Default: ask the server.", "ID", Role.SETS_UP)
     ] = None
+    dialect: Annotated[
+        str | None,
+        flag(
+            "Kind of server: vllm, sglang, llama.cpp, ollama, openai... Default: ask it.",
+            "NAME",
+            Role.SETS_UP,
+        ),
+    ] = None
     probes: Annotated[
         tuple[str, ...], flag("Probes to run. Default: all that apply.", "A,B", Role.SETS_UP)
     ] = ()
@@ -138,6 +146,22 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     stall_timeout: Annotated[
         float, flag("Limit on silence within a stream.", "SECONDS", Role.CONNECTS, gt=0, le=1e6)
     ] = 120.0
+    minutes: Annotated[
+        Annotated[float, Meta(gt=0, le=1e6)] | None,
+        flag(
+            "End after this long. The probes take turns, so that each gets its first cases.",
+            "M",
+            Role.CONNECTS,
+        ),
+    ] = None
+    token_budget: Annotated[
+        Annotated[int, Meta(ge=1)] | None,
+        flag("Spend at most this many tokens, prompts and replies together.", "N", Role.CONNECTS),
+    ] = None
+    max_in_flight: Annotated[
+        Annotated[int, Meta(ge=1)] | None,
+        flag("Never have more requests than this at one server.", "N", Role.CONNECTS),
+    ] = None
     options: dict[str, Any] = {}  # the probes' own settings, by name
 
     @property

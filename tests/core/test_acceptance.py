@@ -13,7 +13,7 @@ def check(server, tmp_path, **settings):
 
 
 def test_length_comes_with_its_definition_and_positions(mock, tmp_path):
-    result = check(mock(draft_tokens=3, accepted="1,2,0,3", say=copies), tmp_path)
+    result = check(mock(refuses="response_format", draft_tokens=3, accepted="1,2,0,3", say=copies), tmp_path)
     figures = result.find("acceptance.length").figures
     assert result.verdict == "pass"
     assert figures["length"] == pytest.approx(2.5, abs=0.05) == figures["request_mean"]

@@ -6,8 +6,9 @@ import re
 import pytest
 
 from assay import Status
-from assay.probes.framework.call_rules import call_filed_as_reasoning, cut_call_marked_complete
-from assay.records import Reply, Request, ToolCall, Usage
+from assay.client.reply import ask_of
+from assay.oracles.calls import call_filed_as_reasoning, cut_call_marked_complete
+from assay.records import Ending, Reply, Request, ToolCall, Usage
 
 TOOLS = [{"type": "function", "function": {"name": "look"}}]
 HERMES = '<tool_call>\n{"name": "look", "arguments": {"at": "sky"}}\n</tool_call>'
@@ -16,7 +17,11 @@ HERMES = '<tool_call>\n{"name": "look", "arguments": {"at": "sky"}}\n</tool_call
 def reply(body=None, **given):
     request = Request("/v1/chat/completions", {"tools": TOOLS, "max_tokens": 20} | (body or {}))
     head = {"id": "", "arm": "", "key": "", "http_status": 200, "started_at": 0, "elapsed_s": 0}
-    return Reply(request=request, **head, **{"finish_reason": "stop", "choices": 1} | given)
+    given = {"finish_reason": "stop", "choices": 1} | given
+    ending = {"stop": Ending.STOP, "length": Ending.LIMIT, "tool_calls": Ending.TOOL_CALLS}[
+        given["finish_reason"]
+    ]
+    return Reply(request=request, ask=ask_of(request), ending=ending, **head, **given)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ USAGE = {"prompt_tokens": 5, "completion_tokens": 8, "total_tokens": 13}
 
 
 def call(id="a", arguments="{}", **rest):
-    return {"id": id, "function": {"name": "f", "arguments": arguments}, **rest}
+    return {"id": id, "type": "function", "function": {"name": "f", "arguments": arguments}, **rest}
 
 
 def breaches(body, raw):
@@ -37,7 +37,8 @@ def whole(body=None, finish="stop", usage=None, ids=None, **message):
 
 def streamed(*deltas):
     choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": "tool_calls"}]
-    raw = "".join(f"data: {json.dumps({'choices': [choice]})}\n\n" for choice in choices)
+    chunks = ({"object": "chat.completion.chunk", "choices": [choice]} for choice in choices)
+    raw = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks)
     return breaches(TOOLS | {"stream": True}, raw)
 
 

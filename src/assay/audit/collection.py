@@ -1,31 +1,37 @@
 """Fills a run folder: identifies the live arms, copies the saved ones, and lets each probe collect."""
 
-from collections.abc import Mapping, Sequence
+import asyncio
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from assay.audit.budget import Budget, OutOfTokens, seconds_to_collect
 from assay.audit.target import Target, pinned_by_launch
 from assay.client.discovery import discover
 from assay.client.masking import KnownKeys, public_command
 from assay.client.secrets import public_settings
+from assay.client.spending import Tokens
 from assay.client.transport import Transport
 from assay.errors import RunError
-from assay.evidence.manifest import ArmRecord
+from assay.evidence.manifest import ArmRecord, Cut
 from assay.evidence.run import Note, Run
 from assay.probes.framework import Arm, Probe, Session, View
+from assay.probes.framework.pacing import Pacer
 from assay.probes.framework.pilot import PILOT, pilot
 from assay.probes.framework.registry import alpha_of
-from assay.probes.framework.session import Progress
+from assay.probes.framework.session import Progress, Throttled, Unresponsive
 from assay.records import BASELINE, CANDIDATE, Server
 from assay.settings import Settings
+from assay.traffic.player import each
 
 LOG = "log"
 
 
 async def identify(target: Target, settings: Settings, transport: Transport) -> ArmRecord:
-    server = await discover(transport, settings.model)
+    server = await discover(transport, settings.model, settings.dialect)
     if pinned := pinned_by_launch(target):
         speculation = msgspec.structs.replace(server.speculation, enabled=True, pinned=pinned)
         server = msgspec.structs.replace(server, speculation=speculation)
@@ -95,24 +101,108 @@ def copy_saved(run: Run, name: str, folder: Path) -> None:
 
 
 async def collect(
-    run: Run, probes: Sequence[Probe[Any]], transports: Mapping[str, Transport], progress: Progress
+    run: Run,
+    probes: Sequence[Probe[Any]],
+    transports: Mapping[str, Transport],
+    progress: Progress,
+    began: float | None = None,
 ) -> None:
-    manifest = run.manifest
-    for name, transport in transports.items():
-        record = manifest.arms[name]
-        if name in (BASELINE, CANDIDATE) and not record.ready:
-            record.server = await pilot(Arm(run, PILOT, name, transport, progress))
-            _warn_of_thinking(record.server, name, progress)
-        record.ready = True
-        run.save()
-    for number, probe in enumerate(probes, 1):
-        if probe.name not in manifest.collected:
-            progress.probe(probe.name, number, len(probes))
-            options = probe.read_options(manifest.settings)
-            view = View(run, probe.name, options, alpha_of(probe.name, manifest.probes))
-            await probe.collect(Session(run, view, dict(transports), progress))
-            manifest.collected.append(probe.name)
-            run.save()
+    """`began` is when --minutes started to count, by `time.monotonic`."""
+    await _Collection(run, probes, transports, progress, began or time.monotonic()).run()
+
+
+class _Collection:
+    def __init__(
+        self,
+        run: Run,
+        probes: Sequence[Probe[Any]],
+        transports: Mapping[str, Transport],
+        progress: Progress,
+        began: float,
+    ) -> None:
+        self._run, self._transports, self._progress, self._began = run, dict(transports), progress, began
+        self._manifest, self._all_probes = run.manifest, list(probes)
+        self._live = [run.manifest.arms[name] for name in transports]
+        cut = {name for arm in self._live for name in arm.cut}
+        run.manifest.collected = [name for name in run.manifest.collected if name not in cut]
+        self._left = [probe for probe in probes if probe.name not in run.manifest.collected]
+        urls = {name: transport.url for name, transport in transports.items()}
+        typical = {probe.name: self._typical_tokens(probe) for probe in self._left}
+        self._budget = Budget(run.manifest.settings, began, urls, typical, progress)
+
+    def _typical_tokens(self, probe: Probe[Any]) -> Tokens:
+        settings = self._manifest.settings
+        arms = len(self._transports.keys() & {BASELINE, CANDIDATE})
+        prompt, output = probe.typical_tokens(settings, probe.read_options(settings))
+        return Tokens(arms * prompt, arms * output)
+
+    async def run(self) -> None:
+        self._note_formats()
+        limit = asyncio.timeout(seconds_to_collect(self._manifest.settings, self._began))
+        try:
+            async with limit:
+                await self._pilot()
+                await each(list(self._left), self._collect, len(self._left) if self._budget.limited else 1)
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            if not all(arm.ready for arm in self._live):
+                raise Unresponsive("--minutes ran out during the pilot") from None
+            for probe in list(self._left):
+                self._cut(probe, Cut.MINUTES, self._transports)
+
+    def _note_formats(self) -> None:
+        for name in self._transports:
+            record = self._manifest.arms[name]
+            record.cut = {}
+            for probe in self._left:
+                begun = bool(self._run.exchanges.keys(probe.name, name))
+                record.formats.setdefault(probe.name, 1 if begun else probe.format)
+
+    async def _pilot(self) -> None:
+        for name, transport in self._transports.items():
+            record = self._manifest.arms[name]
+            if name in (BASELINE, CANDIDATE) and not record.ready:
+                try:
+                    with self._budget.pacer(PILOT) as pacer:
+                        record.server = await pilot(
+                            Arm(self._run, PILOT, name, transport, self._progress, pacer)
+                        )
+                except (Throttled, OutOfTokens) as error:
+                    raise Unresponsive(f"{error}, in the pilot") from error
+                _warn_of_thinking(record.server, name, self._progress)
+            record.ready = True
+            self._run.save()
+
+    async def _collect(self, probe: Probe[Any]) -> None:
+        if not self._budget.limited:
+            self._progress.probe(probe.name, self._all_probes.index(probe) + 1, len(self._all_probes))
+        with self._budget.pacer(probe.name) as pacer:
+            try:
+                await self._collect_from(probe, self._transports, pacer)
+            except OutOfTokens:
+                self._cut(probe, Cut.TOKEN_BUDGET, self._transports)
+        if not any(probe.name in arm.cut for arm in self._live):
+            self._manifest.collected.append(probe.name)
+        self._left.remove(probe)
+        self._run.save()
+
+    async def _collect_from(self, probe: Probe[Any], transports: dict[str, Transport], pacer: Pacer) -> None:
+        options = probe.read_options(self._manifest.settings)
+        view = View(self._run, probe.name, options, alpha_of(probe.name, self._manifest.probes))
+        try:
+            await probe.collect(Session(self._run, view, transports, self._progress, pacer))
+        except Throttled as throttled:
+            self._cut(probe, Cut.THROTTLED, [throttled.arm])
+            if throttled.arm == BASELINE and CANDIDATE in transports:  # The candidate may still show a fault.
+                others = {name: transport for name, transport in transports.items() if name != BASELINE}
+                await self._collect_from(probe, others, pacer)
+            elif CANDIDATE in transports:
+                self._cut(probe, Cut.THROTTLED, [CANDIDATE])
+
+    def _cut(self, probe: Probe[Any], why: Cut, arms: Iterable[str]) -> None:
+        for name in arms:
+            self._manifest.arms[name].cut.setdefault(probe.name, why)
 
 
 def _warn_of_thinking(server: Server, name: str, progress: Progress) -> None:

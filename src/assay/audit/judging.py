@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec.structs import replace
 
+from assay.audit import coverage
 from assay.audit.collection import LOG
 from assay.evidence.run import Run
 from assay.probes.framework import NoOptions, Probe, View
@@ -25,24 +26,28 @@ _NOT_QUALITY = ("speed.", "acceptance.", "run.", "log.", "completion.finished")
 def judge_run(run: Run, probes: Sequence[Probe[Any]] | None = None) -> Result:
     manifest = run.manifest
     known = all_probes() | {probe.name: probe for probe in probes or ()}
-    sweep, findings, idle = Sweep(run), list(_run_findings(run)), []
+    sweep, findings = Sweep(run), [*_run_findings(run), *coverage.cut_findings(run)]
+    by_probe: dict[str, list[Finding]] = {}
     if CANDIDATE in manifest.arms:
         for name in manifest.probes:
-            own = list(_probe_findings(run, name, known.get(name), sweep))
-            findings += own
-            skipped_whole = all(f.status is Status.SKIPPED for f in own if f.arm != BASELINE)
-            if name in manifest.settings.probes and skipped_whole:
-                idle.append(name)
-        findings += sweep.findings(View(run, "", NoOptions(), alpha_of(None, manifest.probes)))
+            by_probe[name] = list(_probe_findings(run, name, known.get(name), sweep))
+            findings += by_probe[name]
+        findings = sweep.add_to(findings, View(run, "", NoOptions(), alpha_of(None, manifest.probes)))
         findings += _log_findings(run)
     findings = _refuse_pinned(run, findings)
     findings += _unmet_requirements(run, findings)
     findings = [_with_reproduce(run, _waived(run, finding)) for finding in findings]
-    idle = [name for name in idle if name not in manifest.settings.waivers]
-    verdict, reason = verdict_of(findings, idle)
+    not_covered = coverage.not_covered(run, by_probe)
+    asked_for = [name for name in manifest.settings.probes if name not in manifest.settings.waivers]
+    verdict, reason = verdict_of(findings, [name for name in not_covered if name in asked_for])
     skipped = sum(finding.status is Status.SKIPPED for finding in findings)
     return Result(
-        verdict=verdict, findings=tuple(findings), reason=reason, skipped=skipped, run=str(run.folder)
+        verdict=verdict,
+        findings=tuple(findings),
+        reason=reason,
+        skipped=skipped,
+        run=str(run.folder),
+        not_covered=not_covered,
     )
 
 
@@ -50,15 +55,19 @@ def _probe_findings(run: Run, name: str, probe: Probe[Any] | None, sweep: Sweep)
     if probe is None:
         summary = f"the {name} probe is not installed, so its evidence was not judged"
         yield Finding(f"{name}.judged", CANDIDATE, Status.INCONCLUSIVE, summary)
-    elif name in run.manifest.collected:
-        options = probe.read_options(run.manifest.settings)
+    elif any(arm.formats.get(name, 1) > probe.format for arm in run.manifest.arms.values()):
+        summary = f"a newer {name} probe stored this evidence; upgrade to judge it"
+        yield Finding(f"{name}.judged", CANDIDATE, Status.INCONCLUSIVE, summary)
+    elif name not in run.manifest.unfinished_probes:
+        options, cut = probe.read_options(run.manifest.settings), coverage.cuts(run).get(name)
         try:
-            yield from probe.judge(View(run, name, options, alpha_of(name, run.manifest.probes), sweep.see))
+            found = probe.judge(View(run, name, options, alpha_of(name, run.manifest.probes), sweep.see))
+            yield from coverage.as_cut_short(found, cut) if cut else found
         except (LookupError, TypeError, ValueError, AttributeError, AssertionError) as error:
             # A note that still is JSON, but not of its probe's shape, was damaged too.
-            if not run.damage() and not isinstance(error, msgspec.ValidationError):
+            if not (cut or run.damage() or isinstance(error, msgspec.ValidationError)):
                 raise
-            summary = "its evidence is too damaged to judge"
+            summary = f"its evidence is too {'incomplete' if cut else 'damaged'} to judge"
             yield Finding(f"{name}.judged", CANDIDATE, Status.INCONCLUSIVE, summary)
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from assay.audit import collection, pairing
 from assay.audit.crash import ServerLost, server_lost
 from assay.audit.folders import output_folder
@@ -183,7 +185,7 @@ def _whole_manifest(folder: Path) -> Manifest:
 
 
 def _execute(job: _Job, out: str | Path | None, resume: bool, progress: Progress, page: bool) -> Result:
-    folder = output_folder(out, resume)
+    folder, started = output_folder(out, resume), time.monotonic()
     with contextlib.ExitStack() as stack:
         run = None
         if resume and is_run(folder):
@@ -192,7 +194,7 @@ def _execute(job: _Job, out: str | Path | None, resume: bool, progress: Progress
         else:
             refuse_occupied(folder)
         helpers = stack.enter_context(helper_arms(job.settings, job.manifest.probes, progress.say))
-        run = wait_for(_collect(job, job.live | helpers, folder, run, stack, progress))
+        run = wait_for(_collect(job, job.live | helpers, folder, run, stack, progress, started))
         return _conclude(run, job.probes, page)
 
 
@@ -229,6 +231,7 @@ async def _collect(
     run: Run | None,
     stack: contextlib.ExitStack,
     progress: Progress,
+    started: float,
 ) -> Run:
     keys, began = known_keys(job.settings, live.values()), time.time()
     async with contextlib.AsyncExitStack() as connections:
@@ -238,6 +241,7 @@ async def _collect(
             transports[name] = Transport(
                 target.url, settings, direct=bool(target.command), hide=keys.distinctive
             )
+            transports[name].throttle.say = progress.say
             connections.push_async_callback(transports[name].close)
             records[name] = await collection.identify(target, settings, transports[name])
         # Created only now, so that a wrong URL or key leaves no folder behind.
@@ -247,8 +251,12 @@ async def _collect(
         for name, source in job.saved.items():
             collection.copy_saved(run, name, source)
         run.manifest.stopped = None
+        caps = {name: getattr(job.settings, name) for name in ("minutes", "token_budget", "max_in_flight")}
+        run.manifest.settings = msgspec.structs.replace(
+            run.manifest.settings, **caps
+        )  # A resume has its own.
         try:
-            await collection.collect(run, job.probes, transports, progress)
+            await collection.collect(run, job.probes, transports, progress, started)
         except Unresponsive as error:
             run.manifest.stopped = str(error)
         except CannotConnect as error:

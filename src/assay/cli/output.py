@@ -1,61 +1,16 @@
-"""Progress on standard error, the verdict on standard output, and the exit code."""
+"""The verdict on standard output, and the exit code."""
 
 import os
-import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
 import click
 
+from assay.cli.progress import StatusLine as StatusLine
 from assay.evidence.run import pretty_json, read_manifest
-from assay.probes.framework.session import Progress
-from assay.records import Result, printable
+from assay.records import Result
 from assay.report.markdown import findings_markdown, run_markdown
-
-_REDRAW_S = 0.2
-
-
-class StatusLine(Progress):
-    """One line that updates on a terminal; one line a probe in a log."""
-
-    def __init__(self) -> None:
-        self._live = sys.stderr.isatty()
-        self._started = time.monotonic()
-        self._drawn = 0.0
-        self._stage, self._exchanges = "pilot", 0
-
-    def probe(self, name: str, number: int, total: int) -> None:
-        self._stage = f"[{number}/{total}] {name}"
-        if self._live:
-            self._draw()
-        else:
-            click.echo(f"{self._stage} ({time.monotonic() - self._started:.0f} s)", err=True)
-
-    def exchange(self) -> None:
-        self._exchanges += 1
-        if self._live and time.monotonic() - self._drawn > _REDRAW_S:
-            self._draw()
-
-    def say(self, message: str) -> None:
-        self.clear()
-        click.echo(printable(message), err=True)
-
-    def clear(self) -> None:
-        if self._live:
-            click.echo(f"\r{' ' * 60}\r", err=True, nl=False)
-
-    def _draw(self) -> None:
-        self._drawn = time.monotonic()
-        line = f"{self._stage}: {self._exchanges} replies, {self._drawn - self._started:.0f} s"
-        click.echo(f"\r{line:<60}", err=True, nl=False)
-
-    def __enter__(self) -> "StatusLine":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.clear()
 
 
 def add_step_summary(markdown: Callable[[], str]) -> None:

@@ -1,9 +1,11 @@
 """Asks a server what it is and what it serves."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
-from assay.client.dialects import DIALECTS, Dialect
+from assay.client.dialects import Dialect
 from assay.client.dialects.base import dig, text
+from assay.client.dialects.registry import all_dialects, chosen_dialect
 from assay.client.reply import parse
 from assay.client.secrets import public_value
 from assay.client.transport import Transport
@@ -20,7 +22,7 @@ def raise_if_denied(url: str, reply: Reply) -> None:
         )
 
 
-async def discover(transport: Transport, wanted_model: str | None) -> Server:
+async def discover(transport: Transport, wanted_model: str | None, dialect_name: str | None = None) -> Server:
     async def get(path: str) -> Any:
         reply = parse(await transport.send(Request(path)))
         return reply.body if reply.ok else None
@@ -35,13 +37,7 @@ async def discover(transport: Transport, wanted_model: str | None) -> Server:
             "Check the URL, or name the model with --model."
         )
 
-    owner = entries[0].get("owned_by") if entries else None
-    dialect = next((known for known in DIALECTS if owner in known.owners), None)
-    for known in DIALECTS:
-        if dialect is None and known.signature:
-            path, key = known.signature
-            dialect = known if isinstance(body := await get(path), dict) and key in body else None
-    dialect = dialect or Dialect()
+    dialect = chosen_dialect(dialect_name) if dialect_name else await _recognise(entries, get)
 
     async def ask_about() -> dict[str, Any]:
         return {path: public_value(body) for path in dialect.about_paths if (body := await get(path))}
@@ -66,6 +62,19 @@ async def discover(transport: Transport, wanted_model: str | None) -> Server:
         speculation=dialect.speculation(says),
         says={"/v1/models": public_value(listed_entry)} | says,
     )
+
+
+async def _recognise(entries: list[dict[str, Any]], get: Callable[[str], Awaitable[Any]]) -> Dialect:
+    owner = entries[0].get("owned_by") if entries else None
+    for dialect in all_dialects().values():
+        if owner in dialect.owners:
+            return dialect
+    for dialect in all_dialects().values():
+        if dialect.signature:
+            path, key = dialect.signature
+            if isinstance(body := await get(path), dict) and key in body:
+                return dialect
+    return Dialect()
 
 
 def _names(entry: dict[str, Any]) -> list[Any]:

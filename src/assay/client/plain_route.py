@@ -14,7 +14,13 @@ import aiohappyeyeballs
 import httptools
 
 from assay.client.batching import Batcher
-from assay.client.transfer import CONNECT_TIMEOUT_S, Transfer, Unreachable, raise_if_out_of_files
+from assay.client.transfer import (
+    CONNECT_TIMEOUT_S,
+    RETRY_HEADERS,
+    Transfer,
+    Unreachable,
+    raise_if_out_of_files,
+)
 
 _URL_MARKS = "%/?&=:@!$'()*+,;"
 _ADDRESS_LIFE_S = 10
@@ -98,6 +104,9 @@ class _Reader(asyncio.Protocol):
         if self._complete or (status := self._parser.get_status_code()) < 200:
             return
         self._transfer.status = status
+        for name in RETRY_HEADERS:
+            if value := self._headers.get(name.encode()):
+                self._transfer.retry_after[name] = value.decode("latin-1")
         if self._headers.get(b"content-encoding") in (b"gzip", b"deflate"):  # Some gateways compress unasked.
             self._inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
 
@@ -121,7 +130,7 @@ class _Reader(asyncio.Protocol):
             transfer.broke(f"the reply is not valid HTTP: {malformed}")
         if self._complete or transfer.error:
             self.ended.set()
-        elif transfer.cancel_after_events is None:
+        elif transfer.cancel_after_events is None and not transfer.urgent:
             self._batcher.note_read(now, transfer.events)
 
     def _inflated(self, piece: bytes) -> bytes:

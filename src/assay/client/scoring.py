@@ -11,8 +11,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from assay.client.dialects.base import Fields, dig
+from assay.client.protocols.wire import count
 from assay.client.requests import Requests
-from assay.client.wire import count
 from assay.records import Kind, Reply, Request
 
 LISTED = 20  # the most logprobs that vLLM returns unless told otherwise

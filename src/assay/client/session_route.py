@@ -4,7 +4,13 @@ import time
 
 import aiohttp
 
-from assay.client.transfer import CONNECT_TIMEOUT_S, Transfer, Unreachable, raise_if_out_of_files
+from assay.client.transfer import (
+    CONNECT_TIMEOUT_S,
+    RETRY_HEADERS,
+    Transfer,
+    Unreachable,
+    raise_if_out_of_files,
+)
 
 _TRUST_IT = "Use the host name that it was issued for, and set SSL_CERT_FILE to a private issuer's PEM file."
 
@@ -32,6 +38,8 @@ class SessionRoute:
                 method, self._url + path, data=body, proxy=self._proxy, allow_redirects=False
             ) as response:
                 transfer.status = response.status
+                headers = response.headers
+                transfer.retry_after = {name: headers[name] for name in RETRY_HEADERS if name in headers}
                 while piece := await response.content.readany():
                     transfer.add(piece, time.perf_counter())
                     if transfer.error:

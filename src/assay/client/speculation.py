@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from assay.client.dialects.base import dig
 from assay.client.metrics import samples, total
-from assay.client.wire import count
+from assay.client.protocols.wire import count
 from assay.records import Reply
 
 

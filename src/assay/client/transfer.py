@@ -1,15 +1,18 @@
 """One reply as it arrives: its bytes, when each piece came, and when to stop listening."""
 
 import errno
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from assay.errors import AssayError, ServerError, explained
+from assay.records import CANCELLED as CANCELLED
+from assay.records import CUT_OFF as CUT_OFF
 
 MAX_REPLY_BYTES = 256 * 2**20
 CONNECT_TIMEOUT_S = 15
-CUT_OFF = "cut off"
-CANCELLED = "cancelled by Assay"
+RETRY_HEADERS = ("retry-after-ms", "retry-after")
 
 
 class CannotConnect(ServerError):
@@ -49,6 +52,10 @@ class Transfer:
     pieces: list[bytes] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
     times: list[float] = field(default_factory=list)
+    retry_after: dict[str, str] = field(default_factory=dict)  # the reply's headers that say when to return
+    look_at_events: float = math.inf  # `look` is called once this many events have come, and may move it
+    look: Callable[[], None] = lambda: None
+    urgent: bool = False  # something waits for its events, so reads must not be batched
 
     def add(self, piece: bytes, now: float) -> None:
         """Sets `error` once the reader should hang up."""
@@ -66,6 +73,8 @@ class Transfer:
             self.error = f"{CUT_OFF}: an endless stream, over {self.max_events} events, far past max_tokens"
         elif self.size > MAX_REPLY_BYTES:
             self.error = f"{CUT_OFF}: an endless reply, over {MAX_REPLY_BYTES // 2**20} MiB"
+        elif self.events >= self.look_at_events:
+            self.look()
 
     def broke(self, how: str) -> None:
         self.error = self.error or f"the connection broke ({how})"

@@ -10,12 +10,17 @@ from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import msgspec
+from msgspec.structs import replace
 
+from assay.client.in_flight import InFlight
 from assay.client.plain_route import PlainRoute
+from assay.client.protocols.errors import is_only_a_rate_limit
 from assay.client.secrets import Masker, is_loopback, public_url, request_headers
+from assay.client.throttling import Throttle
 from assay.client.transfer import CUT_OFF, MAX_REPLY_BYTES, CannotConnect, Route, Transfer, Unreachable
+from assay.client.watching import Watch, Watcher
 from assay.errors import InputError
-from assay.records import Exchange, Request
+from assay.records import CANCELLED, HUNG_UP, THROTTLED, Exchange, Request
 from assay.settings import Settings
 
 _HEADERS = {
@@ -28,6 +33,11 @@ _HEADERS = {
 _SLOWEST_TOKEN_S = 1.0
 # Prefill is silent too, so a longer request gets one more stall time-out for each of these.
 _PREFILL_BYTES = 8192
+_UNWATCHED = Watch()
+
+
+def _nothing() -> None:
+    pass
 
 
 def root_url(url: str) -> str:
@@ -92,40 +102,85 @@ class Transport:
         proxy = None if direct else settings.proxy or inherited
         self._proxy = proxy and (proxy if "://" in proxy else f"http://{proxy}")
         self._route = _route(self.url, _HEADERS | headers, self._proxy)
+        self.throttle = Throttle()
+        self._in_flight = InFlight()
 
     async def close(self) -> None:
         await self._route.close()
 
     async def send(
-        self, request: Request, *, id: str = "", probe: str = "", arm: str = "", key: str = ""
+        self,
+        request: Request,
+        *,
+        id: str = "",
+        probe: str = "",
+        arm: str = "",
+        key: str = "",
+        watch: Watch = _UNWATCHED,
     ) -> Exchange:
         """Raises ServerError only if no connection could be made; any later fault is part of the exchange."""
         body = encode_body(request)
-        started_at, now = time.time(), time.perf_counter()
-        transfer = Transfer(now, now, _max_events(request), request.cancel_after_events)
-        try:
-            await self._watch(request, body, transfer)
-        except Unreachable as reason:
-            via = f" through the proxy {public_url(self._proxy)}" if self._proxy else ""
-            message = f"Cannot connect to {self.url}{via}: {reason}. {reason.fix}"
-            raise CannotConnect(message, self.url, f"{reason}{via}") from reason
-        elapsed_s = time.perf_counter() - transfer.started
-        raw = self._masker.mask(b"".join(transfer.pieces), is_error=transfer.status != 200)
-        try:
-            text, is_base64 = raw.decode(), False
-        except UnicodeDecodeError:
-            text, is_base64 = base64.b64encode(raw).decode(), True
-        return Exchange(
+        blank = Exchange(
             id=id,
             probe=probe,
             arm=arm,
             key=key,
             request=request,
             body_sha256=hashlib.sha256(body).hexdigest(),
-            started_at=started_at,
+            started_at=0.0,
+            elapsed_s=0.0,
+            http_status=None,
+        )
+        return await self.throttle.send(lambda: self._attempt(blank, body, watch))
+
+    async def _attempt(self, blank: Exchange, body: bytes, watch: Watch) -> tuple[Exchange, dict[str, str]]:
+        request, watcher = blank.request, Watcher(watch)
+        blank, now = replace(blank, started_at=time.time()), time.perf_counter()
+        transfer = Transfer(now, now, _max_events(request), request.cancel_after_events)
+
+        def look() -> None:
+            if reason := watcher.look(transfer.events, lambda: self._filled(blank, transfer)):
+                transfer.error = f"{HUNG_UP}: {reason}"
+            transfer.look_at_events = watcher.next_events
+
+        transfer.look, transfer.look_at_events = look, watcher.next_events
+        transfer.urgent = bool(watch.at_events or watch.cancel_after_s)
+        try:
+            with self._in_flight.joined(f"{blank.probe}/{blank.key}") as company:
+                async with asyncio.timeout(watch.cancel_after_s):
+                    await self._watch(request, body, transfer)
+        except TimeoutError:
+            transfer.error = CANCELLED
+        except Unreachable as reason:
+            via = f" through the proxy {public_url(self._proxy)}" if self._proxy else ""
+            message = f"Cannot connect to {self.url}{via}: {reason}. {reason.fix}"
+            raise CannotConnect(message, self.url, f"{reason}{via}") from reason
+        finally:
+            transfer.look = (
+                _nothing  # `look` refers back to the transfer, which would keep the reply in memory.
+            )
+        exchange = self._filled(blank, transfer)
+        return replace(exchange, in_flight=company.most, beside=company.names), transfer.retry_after
+
+    def _filled(self, blank: Exchange, transfer: Transfer) -> Exchange:
+        elapsed_s, error = time.perf_counter() - transfer.started, transfer.error
+        raw = self._masker.mask(b"".join(transfer.pieces), is_error=transfer.status != 200)
+        if (
+            transfer.status == 200
+            and transfer.events <= 2
+            and b'"error"' in raw
+            and is_only_a_rate_limit(raw)
+        ):
+            error = THROTTLED
+        try:
+            text, is_base64 = raw.decode(), False
+        except UnicodeDecodeError:
+            text, is_base64 = base64.b64encode(raw).decode(), True
+        return replace(
+            blank,
             elapsed_s=elapsed_s,
             http_status=transfer.status,
-            error=transfer.error,
+            error=error,
             raw=text,
             raw_is_base64=is_base64,
             arrived_bytes=transfer.sizes,

@@ -24,6 +24,9 @@ class Journal(Generic[Record]):
         self.damaged_lines: list[int] = []
         self.torn_tail = False  # a kill can cut the last write short
         self.count = 0
+        # Requests that were never served, by probe, arm and key. They can be read only by their ids, so that
+        # nothing judges them and a resumed run sends them again.
+        self.throttled: dict[tuple[str, str, str], str] = {}
         self._decoder = msgspec.json.Decoder(record)
         self._encoder = msgspec.json.Encoder()
         self._spans: dict[tuple[str, str], dict[str, _Span]] = defaultdict(dict)
@@ -57,11 +60,17 @@ class Journal(Generic[Record]):
                 f"{self.path} has format {format}; this Assay reads up to {FORMAT}. Upgrade Assay."
             )
         span = (self._size, length)
-        self._spans[probe, arm][key] = span
-        if record_id := getattr(record, "id", None):
-            self._by_id[record_id] = span
-            self._ids[probe, arm].append(record_id)
+        record_id = getattr(record, "id", "")
         self.count += 1
+        if record_id:
+            self._by_id[record_id] = span
+        if getattr(record, "throttled", False):
+            self.throttled[probe, arm, key] = record_id
+            return
+        self.throttled.pop((probe, arm, key), None)
+        self._spans[probe, arm][key] = span
+        if record_id:
+            self._ids[probe, arm].append(record_id)
 
     def append(self, record: Record) -> None:
         line = self._encoder.encode(record) + b"\n"

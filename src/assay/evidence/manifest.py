@@ -1,6 +1,7 @@
 """run.json: what was run, against what, and how far it got."""
 
 import hashlib
+from enum import StrEnum
 from typing import Any
 
 import msgspec
@@ -24,6 +25,14 @@ class Prompt(Struct, frozen=True, omit_defaults=True):
         return hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()[:16]
 
 
+class Cut(StrEnum):
+    """Why a probe did not get all that it would have asked of an arm. What it did get is judged."""
+
+    MINUTES = "minutes"
+    TOKEN_BUDGET = "token-budget"
+    THROTTLED = "throttled"
+
+
 class ArmRecord(Struct, kw_only=True):
     server: Server
     settings: Settings  # differs from the run's only in what is under study
@@ -31,6 +40,8 @@ class ArmRecord(Struct, kw_only=True):
     saved_from: str | None = None  # the run that this arm's exchanges were copied from
     command: tuple[str, ...] = ()  # how Assay launched it
     ready: bool = False  # the pilot has run, or the copy is whole
+    formats: dict[str, int] = {}  # of each probe's keys, tags and notes; a probe that is not listed has 1
+    cut: dict[str, Cut] = {}  # by probe
 
 
 class Manifest(Struct, kw_only=True):
@@ -52,4 +63,6 @@ class Manifest(Struct, kw_only=True):
 
     @property
     def unfinished_probes(self) -> list[str]:
-        return [name for name in self.probes if name not in self.collected]
+        """Those that were interrupted, so that their evidence cannot be judged."""
+        cut = {name for arm in self.arms.values() if arm.saved_from is None for name in arm.cut}
+        return [name for name in self.probes if name not in self.collected and name not in cut]

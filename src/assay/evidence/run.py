@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from assay.errors import RunError
 from assay.evidence.journal import Journal
-from assay.evidence.manifest import Manifest
+from assay.evidence.manifest import Cut, Manifest
 from assay.evidence.summaries import read_summary
 from assay.records import FORMAT, Exchange, Result
 
@@ -71,11 +71,19 @@ class Run:
         self._lock = lock_folder(folder) if writable else None
         self.exchanges = Journal(folder / _EXCHANGES, Exchange, writable=writable)
         self.notes = Journal(folder / _NOTES, Note, writable=writable)
+        self._note_old_throttling()
         self._last_number: Counter[str] = Counter()
         for exchange_id in self.exchanges.ids() if writable else ():
             probe, _, number = exchange_id.rpartition("-")
             if number.isdecimal():
                 self._last_number[probe] = max(self._last_number[probe], int(number))
+
+    def _note_old_throttling(self) -> None:
+        """An arm that lists no formats was stored before a throttled probe counted as cut short."""
+        for probe, arm, _ in self.exchanges.throttled:
+            record = self.manifest.arms.get(arm)
+            if record and not record.formats and probe in self.manifest.collected:
+                record.cut[probe] = Cut.THROTTLED
 
     @classmethod
     def create(cls, folder: Path, manifest: Manifest) -> Self:

@@ -22,6 +22,7 @@ _HEADLINES = (
     "distribution.",
     "perplexity.",
     "tasks.score",
+    "run.budget",
 )
 
 
@@ -96,13 +97,22 @@ def _shown(value: Any) -> str:
     return "" if value is True else ",".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
+def areas_not_covered(result: Result) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for area, reason in result.not_covered.items():
+        by_reason.setdefault(reason, []).append(area)
+    return [f"Not covered at all: {', '.join(areas)} ({reason})" for reason, areas in by_reason.items()]
+
+
 def not_shown(manifest: Manifest, result: Result) -> list[str]:
     """What a reader must not conclude from this run."""
     skipped: dict[str, list[str]] = {}
     for finding in result.findings:
         if finding.status is Status.SKIPPED:
             skipped.setdefault(finding.summary, []).append(label(finding))
-    lines = [f"{', '.join(checks)}: {reason}" for reason, checks in skipped.items()]
+    ran_in_vain = [area for area in result.not_covered if area in manifest.probes]
+    lines = [f"Not covered at all: {', '.join(ran_in_vain)}"] if ran_in_vain else []
+    lines += [f"{', '.join(checks)}: {reason}" for reason, checks in skipped.items()]
     lines += [
         f"{f.check} does not cover {gap}"
         for f in result.findings

@@ -91,10 +91,12 @@ def _print_problem(console: Console, finding: Finding, *, detailed: bool) -> Non
 
 def _print_footer(console: Console, result: Result, show_all: bool) -> None:
     console.print()
-    skipped = list(dict.fromkeys(f.check for f in result.findings if f.status is Status.SKIPPED))
-    if skipped and not show_all:
-        more = f" and {len(skipped) - 4} more" if len(skipped) > 4 else ""
-        console.print(_line(f"Not checked: {', '.join(skipped[:4])}{more}."), style="dim")
+    for line in content.areas_not_covered(result):
+        console.print(_line(line, 220), style="yellow")
+    skipped = dict.fromkeys(f.check for f in result.findings if f.status is Status.SKIPPED)
+    single = [check for check in skipped if check.partition(".")[0] not in result.not_covered]
+    if single and not show_all:
+        console.print(_line(f"Not checked: {', '.join(single)}."), style="dim")
     if result.run:
         page = Path(result.run) / "report.html"
         rest = "" if show_all else f"   Every finding: assay judge {shlex.quote(result.run)} --all"

@@ -13,7 +13,7 @@ from assay.curves.file import Curve, load_curve, parse_curve
 from assay.curves.summary import CurveSummary
 from assay.curves.workload import digest
 from assay.evidence.manifest import Prompt
-from assay.probes.framework.invariants import invalid
+from assay.oracles.rules.validity import invalid
 from assay.records import Finding, Reply, Server, Status, excerpt
 
 _Remark = tuple[str, Status, str]  # the check, how bad it is, and what was seen

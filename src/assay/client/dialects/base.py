@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from assay.client.wire import count
+from assay.client.protocols.wire import count
 from assay.records import Reply, Request, Speculation
 
 Fields = dict[str, Any]
@@ -37,6 +37,7 @@ class Dialect:
     acceptance_fields: ClassVar[Fields] = {}
     effort_via_template: ClassVar[bool] = False  # the top-level field alone may not reach the template
     thinking_budget_field: ClassVar[str | None] = None
+    repetition_penalty_field: ClassVar[str] = "repetition_penalty"
     default_penalty_advice: ClassVar[str] = ""  # where a penalty applies unasked and no request can stop it
 
     def evidence_fields(self, *, chat: bool, stream: bool) -> Fields:
@@ -66,6 +67,23 @@ class Dialect:
 
     def tokenize(self, model: str, prompt: str) -> Request | None:
         """Without special tokens added. The reply has the ids under `tokens`."""
+        return None
+
+    def tokenized(self, reply: Reply) -> list[int] | None:
+        tokens = dig(reply.body, "tokens")
+        return tokens if isinstance(tokens, list) and all(type(token) is int for token in tokens) else None
+
+    def detokenize(self, model: str, tokens: list[int]) -> Request | None:
+        """With special tokens spelt out. It is asked only of a server that has returned token ids."""
+        return Request("/detokenize", {"model": model, "tokens": tokens, "skip_special_tokens": False})
+
+    def detokenized(self, reply: Reply) -> str | None:
+        return text(dig(reply.body, "prompt")) or text(dig(reply.body, "text"))
+
+    def chat_template(self, says: Fields) -> str | None:
+        return None
+
+    def bos_token(self, says: Fields) -> str | None:
         return None
 
     def render(self, chat_body: Fields) -> Request | None:

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from assay.client.dialects.base import Dialect, Fields, dig, text
-from assay.client.wire import count
+from assay.client.protocols.wire import count
 from assay.records import Request, Speculation
 
 
@@ -24,6 +24,7 @@ class LlamaCpp(Dialect):
     continuous_usage = False
     effort_via_template = True
     thinking_budget_field = "thinking_budget_tokens"
+    repetition_penalty_field = "repeat_penalty"
 
     def version(self, says: Fields) -> str | None:
         return text(dig(says, "/props", "build_info"))
@@ -52,6 +53,12 @@ class LlamaCpp(Dialect):
     def tokenize(self, model: str, prompt: str) -> Request | None:
         # In router mode the model's name picks the server.
         return Request("/tokenize", {"model": model, "content": prompt, "add_special": False})
+
+    def chat_template(self, says: Fields) -> str | None:
+        return text(dig(says, "/props", "chat_template"))
+
+    def bos_token(self, says: Fields) -> str | None:
+        return text(dig(says, "/props", "bos_token"))
 
     def render(self, chat_body: Fields) -> Request | None:
         return Request("/apply-template", chat_body)

@@ -1,7 +1,7 @@
 """Ollama, through its OpenAI routes."""
 
 from assay.client.dialects.base import Dialect, Fields, dig, text
-from assay.client.wire import count
+from assay.client.protocols.wire import count
 from assay.records import Request
 
 _LOADED_MODELS = "/api/ps"

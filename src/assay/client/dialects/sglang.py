@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from assay.client.dialects.base import Dialect, Fields, dig, text
 from assay.client.metrics import samples, total
-from assay.client.wire import count
+from assay.client.protocols.wire import count
 from assay.records import Request, Speculation
 
 _THRESHOLDS = ("speculative_accept_threshold_single", "speculative_accept_threshold_acc")

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from assay.client.dialects.base import Dialect, Fields, dig, text
 from assay.client.metrics import samples
-from assay.client.wire import count
+from assay.client.protocols.wire import count
 from assay.records import Request, Speculation
 
 _SERVER_INFO = "/server_info?config_format=json"

@@ -5,11 +5,11 @@ from functools import partial
 from itertools import cycle
 
 from assay.evidence.manifest import Prompt
+from assay.oracles.rules.validity import invalid
 from assay.probes.completion.code import syntax_error
 from assay.probes.completion.prompts import GREEDY_PROMPT
 from assay.probes.completion.selection import cases
 from assay.probes.framework import Arm, ArmView, NoOptions, Session, send_controlled
-from assay.probes.framework.invariants import invalid
 from assay.probes.framework.prompts import prompt_request
 from assay.probes.framework.session import each
 from assay.records import Kind, Request

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from assay.evidence.manifest import Prompt
 from assay.evidence.run import Run
-from assay.probes.framework.invariants import invalid
+from assay.oracles.rules.validity import invalid
 from assay.probes.framework.view import ArmView
 from assay.records import CANDIDATE
 from assay.settings import Settings

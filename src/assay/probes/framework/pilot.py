@@ -8,7 +8,7 @@ from assay.chat.reasoning import KNOWN_TAGS, split_reasoning
 from assay.client.discovery import raise_if_denied
 from assay.client.transfer import CUT_OFF
 from assay.errors import ServerError
-from assay.probes.framework.degeneration import collapse
+from assay.oracles.degeneration import collapse
 from assay.probes.framework.session import Arm, Unresponsive
 from assay.records import Kind, Reply, Server
 

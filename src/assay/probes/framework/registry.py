@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 import assay.probes
+from assay.client.dialects.registry import chosen_dialect
 from assay.errors import InputError, UnknownName
 from assay.probes.framework.probe import Probe, invalid_setting
 from assay.settings import Option, Role, Settings, describe, flag_name
@@ -90,6 +91,10 @@ def _normalised(settings: Settings) -> Settings:
     for name in (*probes, *skip):
         if name not in all_probes():
             raise UnknownName("probe", name, all_probes())
+    if settings.dialect:
+        chosen_dialect(settings.dialect)
+    if settings.max_in_flight and max(settings.concurrency, default=0) > settings.max_in_flight:
+        raise InputError("--concurrency is over --max-in-flight. Lower the one, or raise the other.")
     for check, reason in settings.waivers.items():
         if not reason or not check:
             raise InputError(

@@ -1,95 +1,116 @@
 """What the collecting half of a probe works with. Everything sent is stored, and is never sent twice."""
 
-import asyncio
 import hashlib
 import re
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
-import msgspec
+from msgspec.structs import replace
 
-from assay.client.dialects.base import dig
 from assay.client.reply import ids_sha256, parse, text_sha256
 from assay.client.requests import Requests
-from assay.client.transfer import CUT_OFF
 from assay.client.transport import Transport
+from assay.client.watching import Watch
 from assay.evidence.run import Note, Run
+from assay.oracles.checks import Wrong
+from assay.oracles.rules.validity import degenerate
+from assay.probes.framework.pacing import Pacer
+from assay.probes.framework.pacing import Progress as Progress
 from assay.probes.framework.probe import Options
 from assay.probes.framework.view import ArmView, View
-from assay.records import BASELINE, CANDIDATE, Exchange, Reply, Request
+from assay.records import BASELINE, CANDIDATE, CUT_OFF, Ask, Exchange, Kind, Reply, Request
+from assay.traffic import player
+from assay.traffic.player import each as each
+from assay.traffic.scenario import Scenario, Step
 
 MARKER = re.compile(r"KX\d{8}")
 _HASHABLE = re.compile(r'token_ids": ?\[|"prompt_text": ?"')
+_HASHABLE_WITHIN = 2048  # characters; token ids begin in a reply's first chunks
 _CUT_OFFS_IN_A_ROW = 3
-Item = TypeVar("Item")
+_LONG_REPLY_TOKENS = 1024  # A loop that may run on for longer is worth watching for.
+_UNWATCHED, _UNPACED = Watch(), Pacer()
 
 
 class Unresponsive(Exception):
     """Request after request was cut off, so waiting for the rest would show nothing new."""
 
 
-class Progress:
-    """Hears how a run is going. This one stays silent."""
+class Throttled(Exception):
+    """A request was still not served after its retries. No probe sees such a reply."""
 
-    def probe(self, name: str, number: int, total: int) -> None: ...
-    def exchange(self) -> None: ...
-    def say(self, message: str) -> None: ...
-
-
-async def each(items: Iterable[Item], work: Callable[[Item], Awaitable[object]], parallel: int) -> None:
-    """Works through `items` in order, `parallel` at a time. The first error cancels the rest."""
-    queue = iter(items)
-
-    async def worker() -> None:
-        for item in queue:
-            await work(item)
-
-    workers = [asyncio.ensure_future(worker()) for _ in range(parallel)]
-    try:
-        await asyncio.gather(*workers)
-    finally:
-        for task in workers:
-            task.cancel()
-        await asyncio.gather(*workers, return_exceptions=True)
+    def __init__(self, reply: Reply) -> None:
+        self.arm = reply.arm
+        super().__init__(f"the {reply.arm} did not serve a request ({reply.failure})")
 
 
 class Arm(Requests):
     """One server, as one probe sees it. A key names a request, and pairs it across arms and resumes."""
 
-    def __init__(self, run: Run, probe: str, name: str, transport: Transport, progress: Progress) -> None:
+    def __init__(
+        self,
+        run: Run,
+        probe: str,
+        name: str,
+        transport: Transport,
+        progress: Progress,
+        pacer: Pacer = _UNPACED,
+        alpha: float = 0.0,
+    ) -> None:
         self.view = ArmView(run, probe, name)
         super().__init__(self.view.server, self.view.settings)
-        self.name, self.url = name, transport.url
-        self._run, self._probe, self._transport, self._progress = run, probe, transport, progress
+        self.name, self.url, self.alpha = name, transport.url, alpha
+        self._run, self._probe, self._transport = run, probe, transport
+        self._progress, self._pacer = progress, pacer
         self._cut_offs = 0
+
+    async def ask(
+        self, key: str, ask: Ask, kind: Kind = Kind.TRIAL, tags: dict[str, Any] | None = None
+    ) -> Reply:
+        """A scenario of one step, for a probe that chooses each ask by the last reply."""
+        return await self.send(key, self.request(ask, kind=kind, tags=tags))
+
+    async def play(self, steps: Scenario | Iterable[Step], concurrency: int | None = None) -> None:
+        """Steps alone are a closed loop. Each reply is stored under its step's id, and is not yet parsed."""
+        if not isinstance(steps, Scenario):
+            steps = Scenario(steps=tuple(steps), concurrency=concurrency or self.settings.parallel)
+        await player.play(steps, self)
+
+    async def perform(self, step: Step, ask: Ask, watch: Watch) -> None:
+        opening = player.OPENING_EVENTS if ask.is_chat else 0
+        events = opening + step.cancel_after_tokens if step.cancel_after_tokens else None
+        request = self.request(
+            ask, kind=step.kind, tags=step.tags, evidence=step.evidence, cancel_after_events=events
+        )
+        await self.record(step.id, request, watch)
+
+    def reply_to(self, step_id: str) -> Reply | None:
+        return self.view.reply(step_id)
 
     async def send(self, key: str, request: Request) -> Reply:
         """The reply to `request`, or the stored one if this key has been sent before."""
         if stored := self.view.exchange(key):
             return parse(stored)
-        exchange = await self._transfer(key, request)
+        exchange = await self._transfer(key, request, _UNWATCHED)
         reply = parse(exchange)
         self._store(exchange, reply)
         return reply
 
-    async def record(self, key: str, request: Request) -> None:
+    async def record(self, key: str, request: Request, watch: Watch = _UNWATCHED) -> None:
         """As `send`, but leaves the parsing for later: for use while a clock runs."""
         if self.view.exchange(key) is None:
-            exchange = await self._transfer(key, request)
-            self._store(exchange, parse(exchange) if _HASHABLE.search(exchange.raw, 0, 2048) else None)
+            exchange = await self._transfer(key, request, watch)
+            hashable = _HASHABLE.search(exchange.raw, 0, _HASHABLE_WITHIN)
+            self._store(exchange, parse(exchange) if hashable else None)
 
     async def send_all(
         self, requests: Iterable[tuple[str, Request]], parallel: int | None = None
     ) -> list[Reply]:
         """The replies, in the order given."""
         listed = list(requests)
-        replies: dict[str, Reply] = {}
-
-        async def send(item: tuple[str, Request]) -> None:
-            replies[item[0]] = await self.send(*item)
-
-        await each(listed, send, min(len(listed), parallel or self.settings.parallel))
-        return [replies[key] for key, _ in listed]
+        await each(
+            listed, lambda item: self.record(*item), min(len(listed), parallel or self.settings.parallel)
+        )
+        return [await self.send(*item) for item in listed]
 
     async def get(self, key: str, path: str) -> Reply:
         return await self.send(key, Request(path))
@@ -98,22 +119,41 @@ class Arm(Requests):
         return await self.send(key, Request(path, body))
 
     async def tokenize(self, key: str, text: str) -> list[int] | None:
-        """None if the server cannot."""
-        request = self.dialect.tokenize(self.server.model, text)
-        tokens = dig((await self.send(key, request)).body, "tokens") if request else None
-        return tokens if isinstance(tokens, list) and all(type(token) is int for token in tokens) else None
+        """None if the server cannot, as with the next two."""
+        if request := self.dialect.tokenize(self.server.model, text):
+            await self.send(key, request)
+        return self.view.tokenized(key)
+
+    async def detokenize(self, key: str, tokens: list[int]) -> str | None:
+        if request := self.dialect.detokenize(self.server.model, tokens):
+            await self.send(key, request)
+        return self.view.detokenized(key)
+
+    async def render(self, key: str, ask: Ask) -> str | None:
+        """The prompt that the server makes of a chat, where it has a route for that."""
+        if request := self.rendering(ask):
+            await self.send(key, request)
+        return self.view.rendered(key)
 
     def note(self, key: str, value: Any) -> None:
         """Stores evidence that is no exchange. Refer to exchanges by key: ids change when a run is copied."""
         self._run.notes.append(Note(probe=self._probe, arm=self.name, key=key, value=value))
 
-    async def _transfer(self, key: str, request: Request) -> Exchange:
-        exchange_id = self._run.next_id(self._probe)
-        return await self._transport.send(request, id=exchange_id, probe=self._probe, arm=self.name, key=key)
+    async def _transfer(self, key: str, request: Request, watch: Watch) -> Exchange:
+        if request.kind is not Kind.CONTROL and (request.token_limit or 0) > _LONG_REPLY_TOKENS:
+            watch = Watch(watch.at_events, _already_degenerate, watch.cancel_after_s)
+
+        def send() -> Awaitable[Exchange]:
+            number = self._run.next_id(self._probe)
+            return self._transport.send(
+                request, id=number, probe=self._probe, arm=self.name, key=key, watch=watch
+            )
+
+        return await self._pacer.admit(request, self.name, send)
 
     def _store(self, exchange: Exchange, reply: Reply | None) -> None:
         if reply is not None:
-            exchange = msgspec.structs.replace(
+            exchange = replace(
                 exchange,
                 prompt_sha256=text_sha256(reply.prompt_text) if reply.prompt_text else None,
                 prompt_ids_sha256=ids_sha256(reply.prompt_token_ids) if reply.prompt_token_ids else None,
@@ -121,23 +161,44 @@ class Arm(Requests):
             )
         self._run.exchanges.append(exchange)
         self._progress.exchange()
+        if exchange.throttled:
+            raise Throttled(reply or parse(exchange))
         self._cut_offs = self._cut_offs + 1 if (exchange.error or "").startswith(CUT_OFF) else 0
         if self._cut_offs >= _CUT_OFFS_IN_A_ROW:
             raise Unresponsive(f"{self._cut_offs} requests in a row to the {self.name} were {exchange.error}")
 
 
+def _already_degenerate(so_far: Exchange) -> str | None:
+    outcomes = map(degenerate, parse(so_far).each_choice)
+    return next((outcome for outcome in outcomes if isinstance(outcome, Wrong)), None)
+
+
 class Session(Generic[Options]):
     def __init__(
-        self, run: Run, view: View[Options], transports: dict[str, Transport], progress: Progress
+        self,
+        run: Run,
+        view: View[Options],
+        transports: dict[str, Transport],
+        progress: Progress,
+        pacer: Pacer = _UNPACED,
     ) -> None:
         self.view, self.options, self.settings, self.prompts = view, view.options, view.settings, view.prompts
         self.say = progress.say
-        self._run = run
-        live = {name: Arm(run, view.probe, name, link, progress) for name, link in transports.items()}
+        # Within this, no other probe takes a turn: for requests that are timed, or that rely on a cache.
+        self.uninterrupted = pacer.uninterrupted
+        self._run, self._pacer = run, pacer
+        live = {
+            name: Arm(run, view.probe, name, transport, progress, pacer, view.alpha)
+            for name, transport in transports.items()
+        }
         # Each is None if it is absent or a saved run; `view` has a saved run's evidence.
         self.baseline, self.candidate = live.get(BASELINE), live.get(CANDIDATE)
         self.reference, self.sibling = live.get("reference"), live.get("sibling")
         self.arms = [arm for arm in (self.baseline, self.candidate) if arm]
+
+    async def each_arm(self, work: Callable[[Arm], Awaitable[object]]) -> None:
+        """One arm after the other; but side by side under a budget, so that both get as far."""
+        await each(self.arms, work, len(self.arms) if self._pacer.limited else 1)
 
     def seed(self, *label: object) -> int:
         """A request's own seed. Equal on both arms, and in every run with the same --seeds."""

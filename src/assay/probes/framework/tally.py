@@ -6,45 +6,20 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any
 
+from assay.evidence.manifest import Cut
+from assay.oracles.checks import Blame as Blame
+from assay.oracles.checks import Check as Check
+from assay.oracles.checks import Observation as Observation
+from assay.oracles.confirmation import Trial, evidence
 from assay.probes.framework.causes import guess, speculates
-from assay.probes.framework.view import ArmView, View
+from assay.probes.framework.view import CONFIRMATION_SHARE, ArmView, View
 from assay.records import Finding, Status, share_text
 
 MAX_EXCHANGES = 20
 _SUSPICIOUS_P = 0.07  # Four losses and no gain.
 _SUSPICIOUS_UNCONFIRMED = 3  # failures against none, where a saved arm cannot be asked again
-
-
-class Blame(Enum):
-    PROTOCOL = auto()  # holds for any model, so one breach is a fault
-    SAMPLED = auto()  # a healthy model may slip now and then, so arms are compared by rate
-    EXTENSION = auto()  # reported, and gates only under --require
-
-
-@dataclass(frozen=True, slots=True)
-class Check:
-    id: str  # <probe>.<name>
-    expected: str  # what must hold, as a clause: "a stop string ends the reply"
-    cause: str  # what usually causes a breach, and what to do; shown as a guess
-    blame: Blame = Blame.PROTOCOL
-    share: float = 0.25  # of the probe's alpha, spent only when rates are compared
-    tolerable: bool = False  # --tolerate applies
-    speculation_cause: str = ""  # added to the guess only for a server that is known to speculate
-
-
-class Observation(NamedTuple):
-    """One case: right, unless `problem`, `undecided` or `skipped` says otherwise."""
-
-    key: str  # pairs it with the other arm's
-    exchanges: tuple[str, ...]
-    problem: str | None = None
-    skipped: str | None = None  # why the case shows nothing: beyond the model, refused, not supported
-    undecided: str | None = None  # why it makes the finding inconclusive
-    symptom: str = ""  # the way it failed, as a stable token: only the same one is pre-existing
-    cause: str | None = None  # a cause that the evidence establishes, which replaces the check's guess
 
 
 @dataclass(slots=True)
@@ -54,6 +29,7 @@ class _Count:
     skipped: list[Observation] = field(default_factory=list)
     undecided: list[Observation] = field(default_factory=list)
     examples: list[str] = field(default_factory=list)
+    retries: list[str] = field(default_factory=list)
 
     @property
     def judged(self) -> int:
@@ -66,12 +42,14 @@ class _Count:
     def only(self, symptom: str) -> "_Count":
         """The count in which no other way of failing is a failure."""
         wrong = {key: seen for key, seen in self.wrong.items() if seen.symptom == symptom}
-        return _Count(self.right | (self.wrong.keys() - wrong.keys()), wrong)
+        return _Count(self.right | (self.wrong.keys() - wrong.keys()), wrong, retries=self.retries)
 
 
 def _count(observations: Iterable[Observation]) -> _Count:
     count = _Count()
     for seen in observations:
+        if seen.retry:
+            count.retries.append(seen.key)
         if seen.problem:
             count.right.discard(seen.key)
             count.wrong.setdefault(seen.key, seen)
@@ -177,14 +155,39 @@ def _decide(
         return Status.PASS, f"{check.expected}: {sample}"
     if check.tolerable and len(own.wrong) <= view.settings.tolerate * own.judged:
         return Status.PASS, f"{own.failures}; within the tolerated {view.settings.tolerate:.0%}"
+    if base is not None and _baseline_lags(view, own, base):
+        return Status.INCONCLUSIVE, f"{own.failures}; the run ended before the baseline was asked the same"
     if base is None or not base.judged:
         return Status.FAIL, own.failures
+    return _against_baseline(view, check, own, base, figures)
+
+
+def _baseline_lags(view: View[Any], own: _Count, base: _Count) -> bool:
+    asked = base.right | base.wrong.keys() | {seen.key for seen in base.skipped}
+    return bool(view.cut - {Cut.THROTTLED}) and not own.wrong.keys() & asked
+
+
+def _p_value(own: _Count, base: _Count) -> float:
+    """Retries stop once they convince, so they get the sequential test. Each test spends half."""
+    retries = set(own.retries)
+    lost, gained = own.wrong.keys() & base.right, base.wrong.keys() & own.right
+    first_p = sign_test_p(len(lost - retries), len(gained - retries))
+    if not retries:
+        return first_p
+    paired = (own.right | own.wrong.keys()) & (base.right | base.wrong.keys())
+    odds = evidence([Trial(key in own.wrong, key in base.wrong) for key in retries & paired])
+    return min(1.0, 2 * first_p, 2 / odds if odds else 1.0)
+
+
+def _against_baseline(
+    view: View[Any], check: Check, own: _Count, base: _Count, figures: dict[str, Any]
+) -> tuple[Status, str]:
     against = f"baseline {len(base.wrong)} of {base.judged}"
     if check.blame is not Blame.SAMPLED and not base.wrong:
         return Status.FAIL, f"{own.failures} ({against})"
     lost, gained = len(own.wrong.keys() & base.right), len(base.wrong.keys() & own.right)
-    p_value = figures["p_value"] = sign_test_p(lost, gained)
-    alpha = view.alpha * check.share
+    p_value = figures["p_value"] = _p_value(own, base)
+    alpha = view.alpha * min(check.share, 1 if view.candidate.format == 1 else 1 - CONFIRMATION_SHARE)
     if p_value <= alpha:
         return Status.FAIL, f"{own.failures} ({against}, p = {p_value:.1g})"
     if p_value <= _SUSPICIOUS_P or (not base.wrong and 2 * len(own.wrong) > own.judged):

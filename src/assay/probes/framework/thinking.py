@@ -6,7 +6,7 @@ from typing import Any
 from assay.chat.reasoning import KNOWN_TAGS, split_reasoning
 from assay.client.requests import Messages
 from assay.probes.framework.session import Arm
-from assay.records import Kind, Reply, Request
+from assay.records import Ask, Kind, Reply, Request
 from assay.settings import Settings
 
 SWITCHES = ("enable_thinking", "thinking")  # Templates read one name or the other.
@@ -21,6 +21,15 @@ class Mode:
     thinks: bool
     switch: bool | None = None  # None leaves reasoning as the user set it
     opens: bool | None = None
+
+    def fit(self, arm: Arm, ask: Ask, answer_tokens: int) -> Ask:
+        """The ask in this mode, with `answer_tokens` for the answer and room to reason first.
+
+        A limit or a switch that the ask already has is kept.
+        """
+        room = _room_to_reason(arm, answer_tokens, ask.is_greedy) if self.thinks else answer_tokens
+        thinking = self.switch if ask.thinking is None else ask.thinking
+        return ask.but(max_tokens=ask.max_tokens or room, thinking=thinking, opens_reasoning=self.opens)
 
     def chat(self, arm: Arm, prompt: str | Messages, tokens: int, **given: Any) -> Request:
         """A request that the server may refuse, with `tokens` for the answer and room to reason first."""

@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, Generic
 
+from assay.client.dialects import dialect_named
 from assay.client.reply import parse
+from assay.evidence.manifest import Cut
 from assay.evidence.run import Run
 from assay.probes.framework.probe import Options
 from assay.records import BASELINE, CANDIDATE, Exchange, Reply
 
 _RECENT_REPLIES = 256
+CONFIRMATION_SHARE = 0.5  # of a probe's alpha; the rest is for comparing rates between the arms
 
 
 class ArmView:
@@ -22,8 +25,37 @@ class ArmView:
         self.record = run.manifest.arms[name]
         self.server, self.settings = self.record.server, self.record.settings
         self.saved = self.record.saved_from is not None
+        self.dialect = dialect_named(self.server.dialect)
         self._run, self._probe, self._seen = run, probe, seen
         self._parse = lru_cache(_RECENT_REPLIES)(self._parse_stored)
+
+    @property
+    def format(self) -> int:
+        """Of the keys, tags and notes that the probe stored."""
+        return self.record.formats.get(self._probe, 1)
+
+    @property
+    def chat_template(self) -> str | None:
+        return self.dialect.chat_template(self.server.says)
+
+    @property
+    def bos_token(self) -> str | None:
+        return self.dialect.bos_token(self.server.says)
+
+    def tokenized(self, key: str) -> list[int] | None:
+        """What `Arm.tokenize` got."""
+        reply = self.reply(key)
+        return self.dialect.tokenized(reply) if reply and reply.ok else None
+
+    def detokenized(self, key: str) -> str | None:
+        """What `Arm.detokenize` got."""
+        reply = self.reply(key)
+        return self.dialect.detokenized(reply) if reply and reply.ok else None
+
+    def rendered(self, key: str) -> str | None:
+        """What `Arm.render` got."""
+        reply = self.reply(key)
+        return self.dialect.rendered(reply) if reply and reply.ok else None
 
     def keys(self, prefix: str = "") -> list[str]:
         """In the order that they finished."""
@@ -77,3 +109,9 @@ class View(Generic[Options]):
         self.candidate = self.by_name[CANDIDATE]  # the only arm of a `check`
         self.baseline = self.by_name.get(BASELINE)
         self.arms = [arm for arm in (self.baseline, self.candidate) if arm]
+
+    @property
+    def cut(self) -> set[Cut]:
+        """Why this probe was cut short, if it was. With no probe named, why any was."""
+        cuts = (item for arm in self.arms for item in arm.record.cut.items())
+        return {why for probe, why in cuts if self.probe in (probe, "")}

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from assay.oracles.rules.validity import invalid
 from assay.probes.framework import ArmView
-from assay.probes.framework.invariants import invalid
 from assay.probes.speed.collect import Round
 from assay.records import Reply
 

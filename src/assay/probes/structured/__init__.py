@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from msgspec import Struct
 
 from assay.client.dialects.base import dig
+from assay.oracles.rules.formats import JSON_OBJECT, SCHEMA
 from assay.probes.framework import Arm, ArmView, Check, Observation, Probe, Session, View, tally
 from assay.probes.framework.refusals import refuses_fields, send_refusal_controls, untested
 from assay.probes.framework.schemas import begins_json, breach, response_format
@@ -30,18 +31,6 @@ class Options(Struct, frozen=True):
     ] = None
 
 
-SCHEMA = Check(
-    "structured.schema",
-    "a reply obeys its strict schema",
-    "The schema is accepted and not enforced. If every case fails, response_format is ignored; if some do, "
-    "the grammar backend lacks a keyword, or batched requests escape the mask.",
-    speculation_cause="Drafted tokens may escape it too: retry with speculation off.",
-)
-JSON_OBJECT = Check(
-    "structured.json_object",
-    "a json_object reply is one JSON object",
-    "The json_object format is accepted and not enforced.",
-)
 AFTER_REASONING = Check(
     "structured.after_reasoning",
     "the answer after reasoning obeys its schema",

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from assay.chat.reasoning import split_reasoning
-from assay.probes.framework.call_rules import MARKUP, MAX_SCANNED_CHARACTERS, json_objects
+from assay.oracles.calls import MARKUP, MAX_SCANNED_CHARACTERS, json_objects
 from assay.probes.framework.schemas import load
 from assay.probes.framework.twins import parting, text_differs, trimmed
 from assay.probes.tools.cases import Call

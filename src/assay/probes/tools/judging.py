@@ -6,8 +6,8 @@ from typing import Any
 
 from assay.chat.reasoning import split_reasoning
 from assay.client.dialects.base import dig
+from assay.oracles.calls import MARKUP, call_filed_as_reasoning
 from assay.probes.framework import ArmView, Observation
-from assay.probes.framework.call_rules import MARKUP, call_filed_as_reasoning
 from assay.probes.framework.causes import guess
 from assay.probes.framework.refusals import turned_away
 from assay.probes.framework.schemas import breach

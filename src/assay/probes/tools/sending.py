@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from assay.oracles.calls import MARKUP, is_json_object
 from assay.probes.framework import Arm, ArmView, Session
-from assay.probes.framework.call_rules import MARKUP, is_json_object
 from assay.probes.framework.refusals import refuses_fields, send_refusal_controls
 from assay.probes.framework.thinking import Mode, quiet_mode, thinking_mode
 from assay.probes.framework.twins import WHOLE, Twins

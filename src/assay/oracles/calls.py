@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from assay.client.dialects.base import dig
-from assay.probes.framework.schemas import begins_json, load
-from assay.records import Reply
+from assay.oracles.schemas import begins_json, load
+from assay.records import Ending, Reply, ToolChoice
 
 MARKUP = re.compile(
     r"</?(?:\w+:)?tool_call>|<function=|</parameter>|</?arg_(?:key|value)>|\[TOOL_CALLS\]|<\|python_tag\|>"
@@ -19,29 +18,29 @@ _DECODER = json.JSONDecoder()
 
 def call_filed_as_reasoning(reply: Reply) -> str | None:
     """The reply ended by itself with no answer and no call, and its reasoning field ends in a call."""
-    body = reply.request.body or {}
-    if not reply.ok or reply.finish_reason == "length" or reply.tool_calls or reply.answer.strip():
+    ask = reply.ask
+    if not reply.ok or reply.ending is Ending.LIMIT or reply.tool_calls or reply.answer.strip():
         return None
-    if not isinstance(body.get("tools"), list) or body.get("tool_choice") == "none":
+    if not ask.tools or ask.tool_choice is ToolChoice.NONE:
         return None
     thought = reply.reasoning_field.strip()[-MAX_SCANNED_CHARACTERS:]
     # For a named tool, some servers have the model write the arguments alone.
-    bare_arguments = isinstance(body.get("tool_choice"), dict) and is_json_object(thought)
-    if bare_arguments or _ends_in_call(thought, body["tools"]):
+    bare_arguments = ask.required_tool is not None and is_json_object(thought)
+    if bare_arguments or _ends_in_call(thought, [tool.name for tool in ask.tools]):
         return "a well-formed call is filed as reasoning, and the reply has none"
     return None
 
 
 def cut_call_marked_complete(reply: Reply) -> str | None:
     """The token limit fell inside the arguments of the last call, and the finish reason hides that."""
-    limit, tokens = reply.request.token_limit, reply.usage.completion_tokens
-    if not (reply.ok and reply.tool_calls and limit) or reply.finish_reason not in ("tool_calls", "stop"):
+    limit, tokens = reply.ask.token_limit, reply.usage.completion_tokens
+    if not (reply.ok and reply.tool_calls and limit) or reply.ending not in (Ending.TOOL_CALLS, Ending.STOP):
         return None
     arguments = reply.tool_calls[-1].arguments
     if is_json_object(arguments):
         return None
     if tokens is None:
-        cut = reply.finish_reason == "tool_calls" and arguments.startswith("{") and begins_json(arguments)
+        cut = reply.ending is Ending.TOOL_CALLS and arguments.startswith("{") and begins_json(arguments)
     else:
         cut = tokens >= limit * reply.choices
     if not cut:
@@ -66,8 +65,7 @@ def json_objects(text: str) -> Iterator[tuple[dict[str, Any], int]]:
             continue
 
 
-def _ends_in_call(text: str, tools: list[Any]) -> bool:
-    names = [name for tool in tools if isinstance(name := dig(tool, "function", "name"), str)]
+def _ends_in_call(text: str, names: list[str]) -> bool:
     if not text.endswith((">", "}", "]")):
         return False
     if "<tool_call>" in text:

@@ -1,0 +1,117 @@
+"""Builds chat and completions requests for one server, so that the user's settings reach every one."""
+
+from typing import Any
+
+from assay.asks import Ask
+from assay.client.dialects import Dialect
+from assay.client.protocols import openai_asks
+from assay.client.protocols.openai_asks import Fields
+from assay.records import Kind, Request, Server
+from assay.settings import Settings
+
+CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
+_TEMPLATE_ALLOWANCE_TOKENS = 96
+_MIN_BUDGET_TOKENS = 64
+_FEWEST_BYTES_A_TOKEN = 3
+# Asking for one of these asks for nothing, so it is left out for a server that refuses the field.
+_NEUTRAL = {"top_p": 1.0, "top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0}
+
+
+class Builder:
+    def __init__(self, server: Server, settings: Settings, dialect: Dialect) -> None:
+        self._server, self._settings, self._dialect = server, settings, dialect
+
+    def _accepts(self, field: str) -> bool:
+        return field not in self._server.refuses
+
+    def of_ask(self, ask: Ask, **handling: Any) -> Request:
+        """`handling` holds the arguments of `of_fields` that are not sent."""
+        fields = openai_asks.write(ask)
+        for name, neutral in _NEUTRAL.items():
+            if fields.get(name) == neutral and not self._accepts(name):
+                fields[name] = None
+        if fields.get("top_k") == 0:
+            fields["top_k"] = self._dialect.top_k_off
+        if "repetition_penalty" in fields:
+            fields[self._dialect.repetition_penalty_field] = fields.pop("repetition_penalty")
+        if ask.thinking_budget is not None and self._dialect.thinking_budget_field:
+            fields[self._dialect.thinking_budget_field] = ask.thinking_budget
+        removed = {"max_tokens": None} if fields.pop("max_tokens", 0) is None else {}
+        seed = fields.pop("seed", None)
+        turns = [openai_asks.write_turn(turn) for turn in ask.turns]
+        prompt = {"messages": turns} if ask.is_chat else {"prompt": ask.prompt}
+        fields |= removed | ask.extra
+        return self.of_fields(
+            prompt, fields, max_tokens=ask.max_tokens, stream=ask.stream, seed=seed, **handling
+        )
+
+    def of_fields(
+        self,
+        prompt: Fields,
+        fields: Fields,
+        *,
+        kind: Kind = Kind.NATURAL,
+        max_tokens: int | None = None,
+        stream: bool = True,
+        seed: int | None = None,
+        tags: dict[str, Any] | None = None,
+        evidence: bool = True,
+        opens_reasoning: bool | None = None,
+        cancel_after_events: int | None = None,
+    ) -> Request:
+        """`fields` are sent as given and override all else; None removes one."""
+        server, settings, chat = self._server, self._settings, "messages" in prompt
+        budget = self._budget(prompt, fields) if max_tokens is None else max_tokens
+        body = {"model": server.model, **prompt, "stream": stream}
+        body["max_tokens" if self._accepts("max_tokens") else "max_completion_tokens"] = budget
+        optional = self._optional(chat, stream, evidence) | {"seed": seed}
+        body |= {name: value for name, value in optional.items() if self._accepts(name)}
+        body |= settings.extra_body
+        body |= fields | (self._reasoning_controls(body | fields) if chat else {})
+        opens = server.opens_reasoning if opens_reasoning is None else opens_reasoning
+        return Request(
+            CHAT if chat else COMPLETIONS,
+            {name: value for name, value in body.items() if value is not None},
+            kind,
+            tags or {},
+            own_budget=max_tokens is not None or settings.max_tokens is None,
+            opens_reasoning=chat and opens,
+            cancel_after_events=cancel_after_events,
+        )
+
+    def _budget(self, prompt: Fields, fields: Fields) -> int:
+        server = self._server
+        if self._settings.max_tokens is not None:
+            return self._settings.max_tokens
+        if not server.context_tokens:
+            return server.budget_tokens
+        # SGLang refuses a budget that overruns the window, so guess the prompt's length from above.
+        tools = (self._settings.extra_body | fields).get("tools") or ""
+        prompt_tokens = len(f"{prompt}{tools}".encode()) // _FEWEST_BYTES_A_TOKEN
+        room = server.context_tokens - prompt_tokens - _TEMPLATE_ALLOWANCE_TOKENS
+        return min(server.budget_tokens, max(room, _MIN_BUDGET_TOKENS))
+
+    def _optional(self, chat: bool, stream: bool, evidence: bool) -> Fields:
+        dialect = self._dialect
+        fields: Fields = dict(self._settings.sampling)
+        if self._settings.profile != "model":
+            fields |= dialect.neutral_sampling
+        if fields.get("top_k") == 0:
+            fields["top_k"] = dialect.top_k_off
+        fields |= dialect.acceptance_fields
+        if evidence:
+            fields |= dialect.evidence_fields(chat=chat, stream=stream)
+        if stream:
+            fields["stream_options"] = {"include_usage": True}
+            if dialect.continuous_usage and self._accepts("continuous_usage_stats"):
+                fields["stream_options"]["continuous_usage_stats"] = True
+            fields |= dialect.chunk_counts
+        return fields
+
+    def _reasoning_controls(self, given: Fields) -> Fields:
+        effort = given.get("reasoning_effort", self._settings.reasoning_effort)
+        variables = self._settings.chat_template_kwargs | (given.get("chat_template_kwargs") or {})
+        if effort and self._dialect.effort_via_template:
+            variables = {"reasoning_effort": effort} | variables
+        kept = {name: value for name, value in variables.items() if value is not None}
+        return {"reasoning_effort": effort, "chat_template_kwargs": kept or None}

@@ -1,0 +1,1 @@
+"""Pure functions that say whether a stored reply is wrong. They know no wire format and no server."""

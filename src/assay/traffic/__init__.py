@@ -1,0 +1,1 @@
+"""Asks in time: scenarios, and the one player that runs them."""
