@@ -91,10 +91,10 @@ def test_one_message_a_line_is_a_conversation(read):
 
 def test_sharegpt_is_asked_for_its_last_answer(read):
     turns = [("system", "Be brief."), ("human", "Hi"), ("gpt", "Hello"), ("human", "Bye"), ("gpt", "Bye!")]
-    row = {"id": "s", "conversations": [{"from": role, "value": text} for role, text in turns]}
+    row = {"id": "s", "conversations": [{"from": role, "value": text, "weight": 1} for role, text in turns]}
     (prompt,) = read("p.json", json.dumps([row]))
     assert prompt.messages == [SYSTEM, user("Hi"), {"role": "assistant", "content": "Hello"}, user("Bye")]
-    assert prompt.unsent == ("the last answer",)
+    assert prompt.unsent == ("a turn's weight", "the last answer")
 
 
 def test_later_turns_are_named_as_unsent(read):

@@ -5,12 +5,9 @@ from typing import Any
 
 from assay.promptfiles.entries import Entry
 from assay.promptfiles.fields import PROMPT_FIELDS, REQUEST_FIELDS, typed
-from assay.promptfiles.messages import role_of
+from assay.promptfiles.messages import MESSAGE_FIELDS, role_of
 
-_MESSAGE_FIELDS = (
-    *("role", "content", "from", "value", "name"),
-    *("tool_calls", "tool_call_id", "function_call", "reasoning", "reasoning_content"),
-)
+_MESSAGE_FIELDS = (*MESSAGE_FIELDS, "from", "value")
 _CONVERSATION_ID = "conversation_id"
 
 

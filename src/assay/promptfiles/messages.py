@@ -7,6 +7,10 @@ from assay.promptfiles.fields import typed
 from assay.userfiles import fold_keys
 
 Message = dict[str, Any]
+MESSAGE_FIELDS = (
+    *("role", "content", "name"),
+    *("tool_calls", "tool_call_id", "function_call", "reasoning", "reasoning_content"),
+)
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 _SHAREGPT_ROLES = {"human": "user"} | dict.fromkeys(("gpt", "chatgpt", "bing", "bard", "model"), "assistant")
 _IN_PLACE_OF_CONTENT = ("tool_calls", "function_call")
@@ -24,7 +28,7 @@ def read_messages(entry: Entry, field: str, value: Any) -> tuple[list[Message], 
         return _first_turn(entry, value)
     messages = [_message(entry, message) for message in value]
     if field in ("conversations", "conversation", "turns"):
-        return _without_last_answer(entry, messages)
+        return _as_request(entry, messages)
     return messages, []
 
 
@@ -62,11 +66,12 @@ def _first_turn(entry: Entry, turns: list[str]) -> tuple[list[Message], list[str
     return [{"role": "user", "content": turns[0]}], ["turns after the first"] if turns[1:] else []
 
 
-def _without_last_answer(entry: Entry, messages: list[Message]) -> tuple[list[Message], list[str]]:
-    """A recorded conversation ends with the answer that the server is to give afresh."""
-    asked = list(messages)
+def _as_request(entry: Entry, messages: list[Message]) -> tuple[list[Message], list[str]]:
+    """A data set's conversation ends with the answer that the server is to give, and labels its turns."""
+    asked = [{name: value for name, value in turn.items() if name in MESSAGE_FIELDS} for turn in messages]
+    labels = sorted({f"a turn's {name}" for turn in messages for name in turn if name not in MESSAGE_FIELDS})
     while asked and asked[-1]["role"] == "assistant":
         asked.pop()
     if all(message["role"] == "system" for message in asked):
         raise entry.error("has a conversation in which nothing is asked. Remove it.")
-    return asked, ["the last answer"] if len(asked) < len(messages) else []
+    return asked, [*labels, "the last answer"] if len(asked) < len(messages) else labels
