@@ -1,7 +1,7 @@
 import pytest
 
-from assay.probes.framework.corpus import passage
 from assay.probes.framework.degeneration import collapse_at_start, degeneration
+from assay.traffic.corpus import passage
 
 TABLE = (
     "| Name | Supported on every platform | Notes |\n|"

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from assay.probes.framework.agreement import whole_text
+from assay.oracles.equivalence import whole_text
 from assay.records import Reply, Request, ToolCall
 
 PARAMETERS = {

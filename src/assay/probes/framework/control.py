@@ -48,6 +48,11 @@ def decision(arm: ArmView, key: str, trials: Sequence[Trial], patience: int = US
     return format_1.decide(trials) if arm.format == 1 else Decision.PENDING
 
 
+def was_retried(arm: ArmView, key: str) -> bool:
+    """Whether `send_controlled` set out to confirm this suspect."""
+    return arm.note(_ALPHA + key) is not None or arm.exchange(f"{key}~control1") is not None
+
+
 def outcome_of(decided: Decision, problem: str, trials: Sequence[Trial]) -> Outcome:
     """Words a decision on a suspect that showed `problem`, which may be a `Wrong` with its symptom."""
     failed = f"{sum(trial.wrong for trial in trials[1:])} of {len(trials) - 1} fresh tries"

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from assay.oracles.equivalence import same_text
 from assay.probes.framework.tally import Observation
-from assay.probes.framework.twins import trimmed
 from assay.records import Reply
 
 
@@ -29,10 +29,5 @@ def right_keys(observations: Iterable[Observation]) -> list[str]:
 
 def text_symptom(streamed: Reply, whole: Reply) -> str:
     """Where a stream parts from its whole reply."""
-    for name, got, wanted in (
-        ("reasoning", streamed.reasoning_field, whole.reasoning_field),
-        ("content", streamed.content, whole.content),
-    ):
-        if trimmed(got) != trimmed(wanted):
-            return f"{name}-tail" if trimmed(wanted).startswith(trimmed(got)) else name
-    return "finish-reason"
+    difference = same_text(streamed, whole)
+    return difference.symptom if difference else ""
