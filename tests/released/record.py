@@ -2,7 +2,7 @@
 
     PYTHONPATH=$PWD/src:$PWD python PATH/TO/tests/released/record.py [NAME...]
 
-An archive that exists is never replaced. `llama-cpp` needs llama-server and ASSAY_TEST_GGUF.
+An archive that exists is never replaced. Those of llama.cpp need llama-server and ASSAY_TEST_GGUF.
 """
 
 import contextlib
@@ -219,21 +219,22 @@ def drafters():
     Path("served.json").write_text(json.dumps({"request": request, "replies": served}))
 
 
-def llama_cpp():
+def llama_cpp(probes, window):
     """The model is linked into the folder and gets a template of our own, as the server reports both."""
     model = Path("SmolLM2-135M-Instruct-Q8_0.gguf")
     model.symlink_to(Path(os.environ["ASSAY_TEST_GGUF"], model))
     server = ["llama-server", "-m", str(model), "--host", "127.0.0.1", "--port", PORT, "--jinja", "--metrics"]
-    server += ["-t", "1", "-c", "1536", "-np", "1", "--chat-template", CHAT_TEMPLATE]
+    server += ["-t", "1", "-c", str(window), "-np", "1", "--chat-template", CHAT_TEMPLATE]
     with launch(server, Path("server.log")) as started:
-        probes = "template,stream,structured,sampling,cache,context"
         check(started.url, probes=probes, max_tokens=96)
     model.unlink()
     Path("server.log").unlink()
 
 
 RECORDINGS = {
-    "healthy": lambda: check(engine("scripted", "scripted-draft"), distribution_tokens=DISTRIBUTION_TOKENS),
+    "healthy": lambda: check(
+        engine("scripted", "scripted-draft"), distribution_tokens=DISTRIBUTION_TOKENS, context_tokens=2300
+    ),
     "weak-model": lambda: check(engine("scripted-weak", "ngram"), probes="stream,structured,tools,context"),
     **{f"fault-{case.fault}": partial(planted, case) for case in CASES if not case.with_sibling},
     "no-token-ids": lambda: check(
@@ -253,7 +254,8 @@ RECORDINGS = {
     "plan": plan,
     "curve": curve,
     "drafters": drafters,
-    "llama-cpp": llama_cpp,
+    "llama-cpp": partial(llama_cpp, "template,stream,structured,sampling,cache,context", 1536),
+    "llama-cpp-beyond-the-model": partial(llama_cpp, "completion,tools,context", 4096),
 }
 
 
@@ -271,13 +273,20 @@ def pack(folder, archive):
             packed.add(path, path.name, filter=anonymous)
 
 
+def round_logprobs():
+    """Sixteen digits do not compress, so the engine gives two decimals for a prompt and three for a reply."""
+    ranked, chat = logprobs._Ranked, logprobs.Spelling.chat
+    logprobs._Ranked = lambda logprob, *rest: ranked(round(logprob, 2), *rest)
+    logprobs.Spelling.chat = lambda *given: json.loads(
+        json.dumps(chat(*given)), parse_float=lambda text: round(float(text), 3)
+    )
+
+
 def main(names):
     # Speed prompts quote Python's documentation and library, which are not ours to store.
     corpus._prose = lambda: notebook(1, 40) + notebook(2, 40, order=1)
     corpus._code = lambda: f"{EASY_CODE}\n" * 3
-    # Sixteen digits do not compress, so the engine scores a prompt to two decimals.
-    ranked = logprobs._Ranked
-    logprobs._Ranked = lambda logprob, *rest: ranked(round(logprob, 2), *rest)
+    round_logprobs()
     platform.node = lambda: "node"
     ARCHIVES.mkdir(exist_ok=True)
     for name in names or RECORDINGS:

@@ -79,7 +79,7 @@ def test_each_correction_changes_a_stored_result_and_says_why(unpack):
 
 
 def test_the_recordings_are_all_there_and_small():
-    assert len(RECORDINGS) == 40
+    assert len(RECORDINGS) == 41
     assert sum(path.stat().st_size for path in RELEASE.glob("*.tar.xz")) < 2_000_000
 
 
