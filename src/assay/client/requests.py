@@ -4,7 +4,7 @@ from typing import Any
 
 from assay.asks import Ask, Turn
 from assay.client.dialects import dialect_named
-from assay.client.protocols.openai_asks import read_turn
+from assay.client.protocols.openai_asks import read_turn, write, write_turn
 from assay.client.protocols.openai_requests import Builder
 from assay.records import Kind, Request, Server
 from assay.settings import Settings
@@ -17,6 +17,17 @@ _FITTED_TO_THE_SERVER = ("max_tokens", "stream", "seed")
 def turns_of(messages: Messages) -> tuple[Turn, ...]:
     """Sent again, they give these very messages."""
     return tuple(map(read_turn, messages))
+
+
+def template_variables(settings: Settings) -> dict[str, Any]:
+    """Those that the user set, by their own flag or among the extra fields."""
+    extra = settings.extra_body.get("chat_template_kwargs")
+    return settings.chat_template_kwargs | (extra if isinstance(extra, dict) else {})
+
+
+def reasoning_effort(settings: Settings) -> Any:
+    """As the user set it, by its own flag or among the extra fields."""
+    return settings.reasoning_effort or settings.extra_body.get("reasoning_effort")
 
 
 class Requests:
@@ -52,7 +63,17 @@ class Requests:
 
     def rendering(self, ask: Ask) -> Request | None:
         """Asks for the prompt that the server makes of a chat. None where it has no route for that."""
-        return self.dialect.render(self.request(ask).body or {})
+        return self.dialect.render(self.chat_json(ask))
+
+    def bare_rendering(self, ask: Ask) -> Request | None:
+        """Asks for a chat's prompt, as text or as ids, with nothing added from the run's settings."""
+        fields = {name: value for name, value in write(ask).items() if value is not None}
+        messages = [write_turn(turn) for turn in ask.turns]
+        return self.dialect.render_or_tokenize({"model": self.server.model, "messages": messages, **fields})
+
+    def chat_json(self, ask: Ask) -> dict[str, Any]:
+        """A chat with the run's settings, in the form that templates are rendered from."""
+        return self.request(ask).body or {}
 
     def chat(self, prompt: str | Messages, **given: Any) -> Request:
         """From chat JSON. It takes the arguments of `request`; any other is sent, and None removes it."""

@@ -1,6 +1,6 @@
 """A check, and what an oracle says of one case of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple, Self
@@ -73,6 +73,11 @@ def observation_of(key: str, exchanges: tuple[str, ...], outcome: Outcome) -> Ob
     if isinstance(outcome, Undecided):
         return Observation(key, exchanges, undecided=str(outcome))
     return Observation(key, exchanges, skipped=None if outcome is RIGHT else str(outcome))
+
+
+def right_keys(observations: Iterable[Observation]) -> list[str]:
+    """The cases that a pass may claim."""
+    return [seen.key for seen in observations if not (seen.problem or seen.skipped or seen.undecided)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -83,12 +83,22 @@ class Dialect:
     def chat_template(self, says: Fields) -> str | None:
         return None
 
+    def has_reasoning_parser(self, says: Fields) -> bool:
+        """Whether its configuration names one."""
+        return False
+
     def bos_token(self, says: Fields) -> str | None:
         return None
 
     def render(self, chat_body: Fields) -> Request | None:
         """Asks for a chat's rendered prompt, where generation replies do not carry it."""
         return None
+
+    def render_or_tokenize(self, chat_body: Fields) -> Request | None:
+        """Asks for a chat's prompt, as text or as ids, by a route that generates nothing."""
+        if self.render(chat_body) is None and self.tokenize("", ""):
+            return Request("/tokenize", chat_body)
+        return self.render(chat_body)
 
     def rendered(self, reply: Reply) -> str | None:
         return text(dig(reply.body, "prompt"))

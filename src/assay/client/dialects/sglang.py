@@ -81,5 +81,8 @@ class Sglang(Dialect):
             lossy=tuple(sorted({found for state in schedulers or [{}] for found in _lenient(state, flags)})),
         )
 
+    def has_reasoning_parser(self, says: Fields) -> bool:
+        return bool(dig(says, "/server_info", "reasoning_parser"))
+
     def tokenize(self, model: str, prompt: str) -> Request | None:
         return Request("/tokenize", {"model": model, "prompt": prompt, "add_special_tokens": False})

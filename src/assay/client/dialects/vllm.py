@@ -53,6 +53,9 @@ class Vllm(Dialect):
             lossy=("rejection_sample_method=fly",) if rule == "fly" else (),
         )
 
+    def has_reasoning_parser(self, says: Fields) -> bool:
+        return bool(dig(says, _SERVER_INFO, "vllm_config", "structured_outputs_config", "reasoning_parser"))
+
     def tokenize(self, model: str, prompt: str) -> Request | None:
         return Request("/tokenize", {"model": model, "prompt": prompt, "add_special_tokens": False})
 

@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 from typing import Any
 
+from assay.chat.audit.levels import SWITCHES as SWITCHES
 from assay.chat.reasoning import KNOWN_TAGS, split_reasoning
 from assay.client.requests import Messages
 from assay.probes.framework.session import Arm
-from assay.records import Ask, Kind, Reply, Request
+from assay.records import Ask, Ending, Kind, Reply, Request
 from assay.settings import Settings
 
-SWITCHES = ("enable_thinking", "thinking")  # Templates read one name or the other.
 TRIVIAL = "Reply with the word OK."
-_SWITCH_TOKENS = 256
+# Inline reasoning shows only when it closes; any other shows at once.
+_INLINE_SWITCH_TOKENS, _SWITCH_TOKENS = 256, 32
+_EMPTY_BLOCK_TOKENS = 4
 _UNPILOTED_TOKENS = 4096
 _GREEDY_THOUGHT_TOKENS = 512
 
@@ -64,8 +66,7 @@ def thought(reply: Reply) -> str:
 
 
 def reasoned(reply: Reply) -> bool:
-    # An empty block costs a few tokens too.
-    return bool(thought(reply)) or (reply.usage.reasoning_tokens or 0) > 4
+    return bool(thought(reply)) or (reply.usage.reasoning_tokens or 0) > _EMPTY_BLOCK_TOKENS
 
 
 def asked_off(settings: Settings) -> bool:
@@ -74,10 +75,9 @@ def asked_off(settings: Settings) -> bool:
 
 
 async def send_switched(arm: Arm, on: bool) -> Reply:
-    # Inline reasoning shows only when it closes; any other shows at once.
-    tokens = _SWITCH_TOKENS if arm.server.opens_reasoning else 32
-    request = Mode(False, on, opens=False).chat(arm, TRIVIAL, tokens, seed=1, tags={"may_repeat": True})
-    return await arm.send(f"switch/{'on' if on else 'off'}", request)
+    tokens = _INLINE_SWITCH_TOKENS if arm.server.opens_reasoning else _SWITCH_TOKENS
+    ask = Ask.chat(TRIVIAL, max_tokens=tokens, seed=1, thinking=on, opens_reasoning=False)
+    return await arm.ask(f"switch/{'on' if on else 'off'}", ask, tags={"may_repeat": True})
 
 
 async def quiet_mode(arm: Arm) -> Mode:
@@ -85,7 +85,7 @@ async def quiet_mode(arm: Arm) -> Mode:
     if not arm.server.thinking_tokens:
         return Mode(thinks=False)
     off = await send_switched(arm, on=False)
-    may_be_thought = arm.server.opens_reasoning and off.finish_reason == "length"
+    may_be_thought = arm.server.opens_reasoning and off.ending is Ending.LIMIT
     quiet = off.ok and not reasoned(off) and not may_be_thought
     return Mode(False, switch=False, opens=False) if quiet else Mode(thinks=True)
 
