@@ -1,6 +1,7 @@
 """Plants each fault, audits the engine over HTTP, and rewrites the tables in docs/detection.md.
 
-    python benchmarks/detection_matrix.py                  24 faults x 20 seeds, on the scripted model
+    python benchmarks/detection_matrix.py                  each fault x 20 seeds, by its own probes alone
+    python benchmarks/detection_matrix.py --whole --seeds 2    the same, by whole default audits
     python benchmarks/detection_matrix.py --healthy 300    whole audits with no fault: the false-alarm rate
     python benchmarks/detection_matrix.py --real           each fault once on SmolLM2
     python benchmarks/detection_matrix.py --real --healthy 5
@@ -68,7 +69,8 @@ def audit(case: Case, seed: int, keep: Path) -> dict:
 
 
 def identity(case: Case, seed: int) -> dict:
-    return {"format": 1, "fault": case.fault, "model": case.model, "draft": case.draft, "seed": seed}
+    server = {"fault": case.fault, "model": case.model, "draft": case.draft}
+    return {"format": 1, **server, "seed": seed, "probes": case.probes}
 
 
 def spent(folder: Path) -> dict:
@@ -90,6 +92,8 @@ def wanted(options: argparse.Namespace) -> list[tuple[Case, int]]:
         turns = ((servers[(seed - 1) % len(servers)], seed) for seed in range(1, options.healthy + 1))
         return [(Case("", "", (), draft, model), seed) for (model, draft), seed in turns]
     cases = [case for case in CASES if not options.faults or case.fault in options.faults]
+    if options.whole:
+        cases = [replace(case, probes="") for case in cases]
     if options.real:
         return [(case.on_real_model(), 1) for case in cases if not case.beyond_small_models]
     return [(case, seed) for seed in range(1, options.seeds + 1) for case in cases]
@@ -177,6 +181,7 @@ def main() -> int:
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--faults", nargs="+", choices=[case.fault for case in CASES], metavar="ID")
     parser.add_argument("--healthy", type=int, metavar="AUDITS")
+    parser.add_argument("--whole", action="store_true", help="Run every default probe on each fault.")
     parser.add_argument("--real", action="store_true")
     parser.add_argument("--results", type=Path, default=Path("assay-runs/detection/results.jsonl"))
     parser.add_argument("--minutes", type=float, help="Start no audit after this long (28; --real: 8).")

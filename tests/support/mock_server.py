@@ -63,6 +63,7 @@ class Behaviour:
     accepted: str = "1,2,0,3"  # tokens accepted at each step, in a cycle
     refuses: str = ""  # request fields, separated by commas
     fault: str = ""  # empty, never-closes, no-finish, error-event, http-500, stall, endless, degenerate
+    turn_away: Callable[[dict], web.Response | None] = lambda body: None  # an answer in place of the reply
     fault_when: Callable[[dict], bool] = lambda body: True
     say: Callable[[dict], list[str] | None] = lambda body: None  # the answer's tokens
 
@@ -119,6 +120,8 @@ class Mock:
         if self.keep_requests:
             self.bodies.append(body)
             self.headers.append(dict(request.headers))
+        if (refusal := behaviour.turn_away(body)) is not None:
+            return refusal
         fault = behaviour.fault if behaviour.fault_when(body) else ""
         if body.get("model") != behaviour.model:
             return _error(404, f"The model {body.get('model')} does not exist.")

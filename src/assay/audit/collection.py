@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from assay.audit.budget import Budget, OutOfTokens, seconds_to_collect
+from assay.audit.pilot import pilot
 from assay.audit.target import Target, pinned_by_launch
 from assay.client.discovery import discover
 from assay.client.masking import KnownKeys, public_command
@@ -20,7 +21,7 @@ from assay.evidence.manifest import ArmRecord, Cut
 from assay.evidence.run import Note, Run
 from assay.probes.framework import Arm, Probe, Session, View
 from assay.probes.framework.pacing import Pacer
-from assay.probes.framework.pilot import PILOT, pilot
+from assay.probes.framework.pilot import PILOT
 from assay.probes.framework.registry import alpha_of
 from assay.probes.framework.session import Progress, Throttled, Unresponsive
 from assay.records import BASELINE, CANDIDATE, Server

@@ -58,10 +58,11 @@ def pairs(run: Run, finding: Finding) -> list[Pair]:
     wanted = 1 if finding.status in (Status.PASS, Status.SKIPPED) else 4 if finding.reproduce else 2
     found: dict[tuple[str, str], list[Exchange]] = {}
     for exchange in filter(None, map(run.exchanges.by_id, finding.exchanges[: 2 * wanted])):
-        twins = (run.exchanges.get(exchange.probe, arm, exchange.key) for arm in _AUDITED)
+        same_key = (run.exchanges.get(exchange.probe, arm, exchange.key) for arm in _AUDITED)
         # An adaptive probe may send each arm another prompt under one key.
-        alike = [twin for twin in twins if twin and _raw_prompt(twin) == _raw_prompt(exchange)]
-        found.setdefault((exchange.probe, exchange.key), alike if exchange.arm in _AUDITED else [exchange])
+        alike = [other for other in same_key if other and _raw_prompt(other) == _raw_prompt(exchange)]
+        paired = exchange.arm in _AUDITED and not exchange.throttled
+        found.setdefault((exchange.probe, exchange.key), alike if paired else [exchange])
     return [_pair(exchanges, show_raw=bool(finding.reproduce)) for exchanges in list(found.values())[:wanted]]
 
 

@@ -19,7 +19,7 @@ def _error_in(event: Any) -> Any:
     if not isinstance(event, dict):
         return None
     response = event.get("response")
-    whole = response if isinstance(response, dict) else event
+    whole = response if response and isinstance(response, dict) else event
     failed = event.get("type") in ("error", "response.failed") or whole.get("status") == "failed"
     return whole if failed or whole.get("error") else None
 

@@ -52,7 +52,10 @@ def _answer_fits(reply: Reply, schema: Schema) -> Outcome:
 
 @rule(STRICT_TOOL)
 def strict_arguments(reply: Reply) -> Outcome:
-    may_be_cut = reply.ending is Ending.LIMIT or reply.usage.completion_tokens == reply.ask.token_limit
+    limit = reply.ask.token_limit
+    may_be_cut = reply.ending is Ending.LIMIT or (
+        limit is not None and reply.usage.completion_tokens == limit
+    )
     outcome: Outcome = NOT_APPLICABLE
     for call in reply.tool_calls[:-1] if may_be_cut or reply.ask.stop else reply.tool_calls:
         tool = reply.ask.tool_named(call.name)
