@@ -1,0 +1,95 @@
+"""Audits of the scripted engine through a real LiteLLM proxy."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from assay import check
+from assay.audit.launch import engine_command, launch
+from assay.evidence.run import Run
+from tests.gateways.litellm_proxy import KEY, litellm_proxy
+
+pytestmark = pytest.mark.e2e
+
+# Low enough to throttle an audit on a busy machine, and high enough to pass its 800 requests in two minutes.
+REQUESTS_A_SECOND = 7
+
+
+@pytest.fixture(scope="module")
+def program():
+    if not os.environ.get("ASSAY_TEST_LITELLM"):
+        pytest.skip("needs LiteLLM; .ci/run sets it up")
+    return os.environ["ASSAY_TEST_LITELLM"]
+
+
+@pytest.fixture(scope="module")
+def engines(program, tmp_path_factory):
+    logs = tmp_path_factory.mktemp("engines")
+    with (
+        launch(engine_command("scripted"), logs / "healthy.log") as healthy,
+        launch(engine_command("scripted", "--fault", "tool-value-altered"), logs / "faulty.log") as faulty,
+    ):
+        yield {"healthy": healthy.url, "faulty": faulty.url}
+
+
+@pytest.fixture(scope="module")
+def proxy(program, engines, tmp_path_factory):
+    def route(engine, provider="openai"):
+        return {"model": f"{provider}/scripted", "api_base": f"{engines[engine]}/v1", "api_key": "none"}
+
+    # The limited routes keep clear of LiteLLM's own two faults, which the last two tests show.
+    limited = {"default_api_key_rpm_limit": REQUESTS_A_SECOND, "additional_drop_params": ["n"]}
+    models = {name: route(name) | limited for name in engines}
+    models |= {"as-openai": route("healthy"), "as-vllm": route("healthy", "hosted_vllm")}
+    with litellm_proxy(program, tmp_path_factory.mktemp("litellm"), models) as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def key(monkeypatch):
+    monkeypatch.setenv("ASSAY_API_KEY", KEY)
+
+
+def exchanges(folder):
+    with Run.open(folder) as run:
+        return [run.exchanges.by_id(name) for name in run.exchanges.ids()]
+
+
+def with_status(result, status):
+    return {finding.check for finding in result.findings if finding.status == status}
+
+
+def test_a_rate_limit_changes_no_failure(engines, proxy, tmp_path):
+    def both_ways(name):
+        direct = check(engines[name], out=tmp_path / f"{name}-direct", page=False)
+        return direct, check(proxy.url, model=name, out=tmp_path / name, page=False)
+
+    with ThreadPoolExecutor() as pool:  # Each model has its own limit, so the waits overlap.
+        results = dict(zip(engines, pool.map(both_ways, engines), strict=True))
+
+    for name, verdict in (("healthy", "pass"), ("faulty", "fail")):
+        direct, proxied = results[name]
+        assert any(exchange.throttled_s for exchange in exchanges(tmp_path / name))
+        assert with_status(proxied, "fail") == with_status(direct, "fail")
+        assert (direct.verdict, proxied.verdict) == (verdict, verdict)
+    assert "tools.values" in with_status(results["faulty"][1], "fail")
+
+
+def unfinished_requests(proxy, model, probe, folder):
+    result = check(proxy.url, model=model, probes=probe, out=folder, page=False)
+    assert with_status(result, "fail") == {"completion.finished"}
+    finding = result.find("completion.finished")
+    return finding.summary, [each.request.body for each in exchanges(folder) if each.id in finding.exchanges]
+
+
+def test_litellm_loses_the_finish_reason_of_a_second_streamed_choice(proxy, tmp_path):
+    summary, (body,) = unfinished_requests(proxy, "as-openai", "stream", tmp_path / "run")
+    assert (body["n"], body["stream"]) == (2, True)
+    assert "no finish reason" in summary
+
+
+def test_litellm_answers_500_to_token_ids_for_hosted_vllm(proxy, tmp_path):
+    summary, (body,) = unfinished_requests(proxy, "as-vllm", "distribution", tmp_path / "run")
+    assert isinstance(body["prompt"][0], int)
+    assert "HTTP 500" in summary
