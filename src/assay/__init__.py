@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from assay.asks import Ask, Turn
     from assay.audit.reporting import render
     from assay.audit.runner import check, compare, judge
     from assay.audit.target import Target
@@ -12,31 +13,42 @@ if TYPE_CHECKING:
     from assay.evidence.seal import seal_folder
     from assay.probes.framework.registry import build_settings
     from assay.records import Finding, Result, Status, Verdict
+    from assay.scenariofile import read_scenario, write_scenario
+    from assay.scenarios import Scenario, Step
     from assay.settings import Settings
     from assay.suites.samples import Scores
     from assay.suites.scoring import score
 
 __all__ = [
+    "Ask",
     "AssayError",
     "Finding",
     "Result",
+    "Scenario",
     "Scores",
     "Settings",
     "Status",
+    "Step",
     "Target",
+    "Turn",
     "Verdict",
     "build_settings",
     "check",
     "compare",
     "judge",
+    "read_scenario",
     "render",
     "score",
     "seal_folder",
     "verify",
+    "write_scenario",
 ]
 
 # Loaded on use, so that importing `assay.chat` or the engine does not load the auditor.
 _HOMES = {
+    "asks": ("Ask", "Turn"),
+    "scenariofile": ("read_scenario", "write_scenario"),
+    "scenarios": ("Scenario", "Step"),
     "audit.runner": ("check", "compare", "judge"),
     "audit.reporting": ("render",),
     "audit.verification": ("verify",),

@@ -136,6 +136,7 @@ def _prepare(
     if manifests:
         last = list(manifests.values())[-1]
         settings = pairing.inherit(settings, last, varied if live else ())
+        inputs = pairing.input_digests(settings) if live else inputs  # An inherited file may have changed.
         inputs = {name: digest for name, digest in last.inputs.items() if name not in varied} | inputs
     arms = [(manifest.arms[CANDIDATE].settings, manifest.inputs) for manifest in manifests.values()]
     arms += [(target.settings or settings, inputs) for target in live.values()] or [(settings, inputs)]

@@ -61,6 +61,11 @@ class Requests:
             cancel_after_events=cancel_after_events,
         )
 
+    def alone(self, ask: Ask, salt: str) -> Ask:
+        """The plainest form of an ask: unstreamed, and past the prefix cache where the server allows it."""
+        uncached = ask.extra | self.dialect.uncached_fields(salt)
+        return ask.but(stream=False, extra=uncached)
+
     def rendering(self, ask: Ask) -> Request | None:
         """Asks for the prompt that the server makes of a chat. None where it has no route for that."""
         return self.dialect.render(self.chat_json(ask))

@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 
 from assay.client.watching import Watch
 from assay.records import Ask, Reply, Turn
-from assay.traffic.scenario import Scenario, Step
+from assay.scenarios import Scenario, Step
 
 Item = TypeVar("Item")
 OPENING_EVENTS = 1  # A chat stream opens with its role. Each later chunk counts as a token.
@@ -53,6 +53,9 @@ class _Player:
         self._waiting = [step for step in scenario.steps if step.waits]
         self._concurrency = scenario.concurrency or len(scenario.steps)
         self._room = asyncio.Semaphore(self._concurrency)
+        # A resumed scenario does not sit out again the time that it has already played.
+        timed = (step for step in self._waiting if step.after is None)
+        self._played_s = max((step.at_s or 0 for step in timed if server.reply_to(step.id)), default=0)
         self._conversations: dict[str, tuple[Turn, ...]] = {}
         # By the awaited step, then by the token that is waited for; None is its end.
         self._cues: dict[str, dict[int | None, asyncio.Event]] = defaultdict(dict)
@@ -67,7 +70,7 @@ class _Player:
     async def _wait_and_send(self, step: Step) -> None:
         if step.after is not None:
             await self._cues[step.after][step.after_tokens].wait()
-        await asyncio.sleep(step.at_s or 0)
+        await asyncio.sleep((step.at_s or 0) - (0 if step.after else self._played_s))
         await self._send(step)
 
     async def _send(self, step: Step) -> None:

@@ -39,6 +39,7 @@ class Dialect:
     thinking_budget_field: ClassVar[str | None] = None
     repetition_penalty_field: ClassVar[str] = "repetition_penalty"
     default_penalty_advice: ClassVar[str] = ""  # where a penalty applies unasked and no request can stop it
+    cache_reset_advice: ClassVar[str] = "No route that resets its cache is known, so restart the server."
 
     def evidence_fields(self, *, chat: bool, stream: bool) -> Fields:
         """Asks for the token ids and the rendered prompt."""
@@ -61,6 +62,17 @@ class Dialect:
 
     def kv_capacity_tokens(self, says: Fields, metrics: Any) -> int | None:
         return None
+
+    def reset_cache(self, model: str, says: Fields) -> list[Request]:
+        """The requests that empty its prefix cache, for every client. None are given where it cannot."""
+        return []
+
+    def cache_was_reset(self, reply: Reply) -> bool:
+        return reply.ok
+
+    def uncached_fields(self, salt: str) -> Fields:
+        """Keeps one request from reading the prefix cache. No other request may have had `salt`."""
+        return {}
 
     def speculation(self, says: Fields) -> Speculation:
         return Speculation()

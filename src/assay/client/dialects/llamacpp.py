@@ -25,6 +25,8 @@ class LlamaCpp(Dialect):
     effort_via_template = True
     thinking_budget_field = "thinking_budget_tokens"
     repetition_penalty_field = "repeat_penalty"
+    # Erasing the slots leaves the prompts that it has moved to its cache in host memory.
+    cache_reset_advice = "Start llama-server with --slot-save-path DIR and --cache-ram 0."
 
     def version(self, says: Fields) -> str | None:
         return text(dig(says, "/props", "build_info"))
@@ -39,6 +41,13 @@ class LlamaCpp(Dialect):
     def kv_capacity_tokens(self, says: Fields, metrics: Any) -> int | None:
         # Several slots may share one buffer or own one each, and the server does not say which.
         return self.context_tokens({}, says) if self.slots(says) == 1 else None
+
+    def reset_cache(self, model: str, says: Fields) -> list[Request]:
+        slots = range(self.slots(says) or 0)
+        return [Request(f"/slots/{slot}?action=erase", {"model": model}) for slot in slots]
+
+    def uncached_fields(self, salt: str) -> Fields:
+        return {"cache_prompt": False}
 
     def speculation(self, says: Fields) -> Speculation:
         enabled = dig(says, "/slots", 0, "speculative")

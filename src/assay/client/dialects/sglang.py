@@ -38,6 +38,7 @@ class Sglang(Dialect):
     neutral_sampling: ClassVar[Fields] = {"min_p": 0.0, "repetition_penalty": 1.0}
     top_k_off = -1
     acceptance_fields: ClassVar[Fields] = {"return_spec_tokens_details": True}
+    cache_reset_advice = "SGLang resets its cache only while it serves no request."
 
     def evidence_fields(self, *, chat: bool, stream: bool) -> Fields:
         if chat and stream:  # It refuses the usual field here, and sends the ids in a closing chunk.
@@ -61,6 +62,12 @@ class Sglang(Dialect):
     def kv_capacity_tokens(self, says: Fields, metrics: Any) -> int | None:
         name = "max_total_num_tokens"
         return count(says.get("/server_info"), name) or int(total(samples(metrics, name), name) or 0) or None
+
+    def reset_cache(self, model: str, says: Fields) -> list[Request]:
+        return [Request("/flush_cache", {})]
+
+    def uncached_fields(self, salt: str) -> Fields:
+        return {"cache_salt": salt}
 
     def speculation(self, says: Fields) -> Speculation:
         flags = says.get("/server_info")

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from assay.client.dialects.base import Dialect, Fields, dig, text
 from assay.client.metrics import samples
 from assay.client.protocols.wire import count
-from assay.records import Request, Speculation
+from assay.records import Reply, Request, Speculation
 
 _SERVER_INFO = "/server_info?config_format=json"
 
@@ -18,6 +18,7 @@ class Vllm(Dialect):
     neutral_sampling: ClassVar[Fields] = {"min_p": 0.0, "repetition_penalty": 1.0}
     top_k_off = -1
     thinking_budget_field = "thinking_token_budget"
+    cache_reset_advice = "vLLM resets its cache only when started with VLLM_SERVER_DEV_MODE=1, and idle."
 
     def evidence_fields(self, *, chat: bool, stream: bool) -> Fields:
         return {"return_token_ids": True} | ({"return_prompt_text": True} if chat else {})
@@ -38,6 +39,16 @@ class Vllm(Dialect):
             blocks = size.get("num_gpu_blocks", 0) * size.get("block_size", 0)
             capacity += size.get("kv_cache_size_tokens") or blocks
         return capacity or None
+
+    def reset_cache(self, model: str, says: Fields) -> list[Request]:
+        return [Request("/reset_prefix_cache", {})]
+
+    def cache_was_reset(self, reply: Reply) -> bool:
+        # It answers 200 either way, and older versions send no body.
+        return reply.ok and dig(reply.body, "success") is not False
+
+    def uncached_fields(self, salt: str) -> Fields:
+        return {"cache_salt": salt}
 
     def speculation(self, says: Fields) -> Speculation:
         config = dig(says, _SERVER_INFO, "vllm_config")

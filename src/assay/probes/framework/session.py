@@ -73,6 +73,9 @@ class Arm(Requests):
         """Steps alone are a closed loop. Each reply is stored under its step's id, and is not yet parsed."""
         if not isinstance(steps, Scenario):
             steps = Scenario(steps=tuple(steps), concurrency=concurrency or self.settings.parallel)
+        if steps.cold and steps.steps:
+            for number, request in enumerate(self.dialect.reset_cache(self.server.model, self.server.says)):
+                await self.send(f"reset/{steps.steps[0].id}/{number}", request)
         await player.play(steps, self)
 
     async def perform(self, step: Step, ask: Ask, watch: Watch) -> None:

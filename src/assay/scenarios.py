@@ -1,0 +1,109 @@
+"""A scenario: asks in time. docs/scenarios.md describes its file."""
+
+from typing import Annotated, Any, Self
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from assay.records import Ask, Kind
+
+SCENARIO_FORMAT = 1
+_Seconds = Annotated[float, Meta(ge=0, le=1e6)]
+_Text = Annotated[str, Meta(pattern=r"\S")]
+_SEEDS = 2**31  # Some servers take no larger one.
+_Count = Annotated[int, Meta(ge=1)]
+
+
+class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """With neither `at_s` nor `after`, it starts in its turn, once the scenario has room for it."""
+
+    id: _Text
+    ask: Ask
+    kind: Kind = Kind.TRIAL
+    tags: dict[str, Any] = {}  # stored with the exchange, and never sent
+    evidence: bool = True  # asks for token ids and the rendered prompt, which costs the server time
+
+    at_s: _Seconds | None = None  # it starts this long after the scenario does, or after `after` ends
+    after: str | None = None  # the id of an earlier step
+    after_tokens: _Count | None = None  # with `after`: at that step's nth token, and not at its end
+    continues: bool = False  # with `after`: that step's turns and its reply come before this ask's turns
+
+    cancel_after_tokens: _Count | None = None
+    cancel_after_s: Annotated[float, Meta(gt=0, le=1e6)] | None = None
+
+    # The `scenario` probe judges by these two.
+    expects: tuple[_Text, ...] = ()  # texts that the answer must hold
+    control: str | None = None  # the id of a step whose reply this one's must be equivalent to
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self.cancel_after_tokens is not None or self.cancel_after_s is not None
+
+    @property
+    def waits(self) -> bool:
+        return self.at_s is not None or self.after is not None
+
+
+class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    format: _Count = SCENARIO_FORMAT
+    concurrency: _Count | None = None  # the most steps at once; None holds none back, which is an open loop
+    cold: bool = False  # the server's cache is reset first
+    steps: tuple[Step, ...]
+
+    def __post_init__(self) -> None:
+        """Raises ValueError. A step may wait only for an earlier one, so no scenario can wait for ever."""
+        earlier: dict[str, Step] = {}
+        for step in self.steps:
+            if problem := _problem(step, earlier):
+                raise ValueError(f"the step {step.id!r} {problem}")
+            earlier[step.id] = step
+        for step in self.steps:
+            if problem := _problem_of_judging(step, earlier):
+                raise ValueError(f"the step {step.id!r} {problem}")
+
+    def again(self, prefix: str, seed_shift: int = 0) -> Self:
+        """A copy whose ids begin with `prefix`, so that one run can hold it several times."""
+
+        def copied(step: Step) -> Step:
+            links = {"id": step.id, "after": step.after, "control": step.control}
+            renamed = {field: prefix + name for field, name in links.items() if name is not None}
+            if seed_shift and step.ask.seed is not None:
+                step = replace(step, ask=step.ask.but(seed=(step.ask.seed + seed_shift) % _SEEDS))
+            return replace(step, **renamed)
+
+        return replace(self, steps=tuple(map(copied, self.steps)))
+
+
+def _problem(step: Step, earlier: dict[str, Step]) -> str | None:
+    if step.id in earlier:
+        return "has the id of an earlier one"
+    if bool(step.ask.turns) == (step.ask.prompt is not None):
+        return "needs either turns or a prompt"
+    if step.cancel_after_tokens and not step.ask.stream:
+        return "is not streamed, so it cannot be cancelled at a token"
+    if step.after is None:
+        return (
+            "needs `after` for `after_tokens` or `continues`" if step.after_tokens or step.continues else None
+        )
+    if step.after not in earlier:
+        return f"comes after {step.after!r}, which is no earlier step"
+    awaited = earlier[step.after].ask
+    if step.after_tokens and (step.continues or not awaited.stream):
+        return "can start at a token only of a streamed step that it does not continue"
+    if step.continues and not (awaited.is_chat and step.ask.is_chat):
+        return "can continue only a chat, with turns of its own"
+    return None
+
+
+def _problem_of_judging(step: Step, steps: dict[str, Step]) -> str | None:
+    if step.is_cancelled and (step.expects or step.control is not None):
+        return "is cancelled, so it can have neither `expects` nor `control`"
+    if step.control is None:
+        return None
+    if step.control == step.id or step.control not in steps:
+        return f"has the `control` {step.control!r}, which is no other step"
+    if steps[step.control].is_cancelled:
+        return "has a `control` that is cancelled"
+    if not (step.ask.is_greedy and steps[step.control].ask.is_greedy):
+        return "and its `control` both need a temperature of 0, since sampled replies differ"
+    return None
