@@ -145,6 +145,11 @@ class Ask(_Part, frozen=True, kw_only=True):
         return self.ignore_eos or bool(self.min_tokens)
 
     @property
+    def adds_to_answer(self) -> bool:
+        """The text may hold more than the model's answer: the prompt, special tokens, or what follows."""
+        return self.echo or self.keep_special_tokens or self.runs_past_its_end
+
+    @property
     def text(self) -> str:
         """All that the model is given to read, but for tools and images."""
         if isinstance(self.prompt, str):

@@ -204,6 +204,13 @@ class Reply(Struct, frozen=True, kw_only=True):
         return self.refused_in_stream or objects
 
     @property
+    def may_be_cut(self) -> bool:
+        """A limit, a stop string or a filter may have ended it, whatever the server says."""
+        limit = self.ask.token_limit
+        at_limit = limit is not None and self.usage.completion_tokens == limit * max(self.choices, 1)
+        return at_limit or bool(self.ask.stop) or self.ending not in (Ending.STOP, Ending.TOOL_CALLS)
+
+    @property
     def each_choice(self) -> "tuple[Reply, ...]":
         return (self, *self.other_choices)
 

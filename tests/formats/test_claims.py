@@ -1,17 +1,27 @@
 """A pass claims what was exercised, a refusal is read for what it is about, and a cause fits the server."""
 
+import sys
+from pathlib import Path
+
 import pytest
 
-from assay import Status, Verdict, build_settings, compare
+from assay import Status, Verdict, build_settings, check, compare
+from assay.audit.judging import judge_run
+from assay.evidence.run import Run
 from assay.probes import reasoning, stream, structured, tools
-from assay.probes.framework import Check
+from assay.probes.framework import Check, NoOptions, Probe
+from assay.records import Ask, Finding, Kind
 from tests.formats.test_unlisted_faults import dropping, without_patterns
 
 
-def claim(result, check):
-    finding = result.find(check)
+def claim(result, name):
+    finding = result.find(name)
     assert finding.status is Status.PASS, finding
     return finding.summary.partition(":")[0]
+
+
+def lacks_reasoning(body):
+    return any("tool_calls" in turn and "reasoning_content" not in turn for turn in body["messages"])
 
 
 def refusing(when, status=400):
@@ -23,6 +33,46 @@ def test_a_request_that_is_turned_away_says_nothing_of_its_feature(probe, field,
     result = audit(disguised(**refusing(lambda body: field in body, 403)), probe)
     assert result.find(f"{probe}.served").status is Status.INCONCLUSIVE
     assert not any("takes no tools" in finding.summary for finding in result.findings)
+
+
+def refused_once(status):
+    """A plug-in that knows nothing of refusals, and a gateway that refuses one of its two requests."""
+
+    async def collect(session):
+        for word in ("first", "second"):
+            await session.candidate.ask(word, Ask.chat(f"Say {word}.", max_tokens=16), Kind.CONTROL)
+
+    def judge(view):
+        yield Finding("plain.works", "candidate", Status.PASS, "it works")
+
+    probe = Probe(name="plain", collect=collect, judge=judge, options=NoOptions)
+    return probe, refusing(lambda body: "Say second" in str(body), status)
+
+
+@pytest.mark.parametrize(
+    ("status", "verdict"),
+    [(403, "inconclusive"), (408, "inconclusive"), (413, "inconclusive"), (400, "pass")],
+)
+def test_a_request_of_any_probe_that_is_turned_away_leaves_the_run_open(status, verdict, disguised, tmp_path):
+    probe, hooks = refused_once(status)
+    result = check(disguised(**hooks), custom=[probe], out=tmp_path / "run", page=False)
+    assert result.verdict == verdict
+    assert (result.find("plain.served") is None) == (verdict == "pass")
+
+
+@pytest.mark.parametrize(("status", "verdict"), [(413, "pass"), (403, "inconclusive")])
+def test_the_context_probe_expects_an_over_long_prompt_to_be_too_large(status, verdict, disguised, audit):
+    hooks = refusing(lambda body: len(str(body)) > 20_000, status)
+    result = audit(disguised(listed={"max_model_len": 8000}, **hooks), "context", context_tokens=600)
+    assert result.verdict == verdict, result.reason
+
+
+def test_a_result_is_not_failed_before_it_was_sent_with_reasoning(disguised, audit):
+    result = audit(disguised(**refusing(lacks_reasoning)), "tools")
+    with Run.open(Path(result.run)) as run:
+        spans = run.exchanges._spans["tools", "candidate"]
+        del spans["result/reasoned/short"], spans["result/reasoned/long"]
+        assert judge_run(run).find("tools.result").status is Status.SKIPPED
 
 
 @pytest.mark.parametrize(
@@ -63,8 +113,8 @@ def test_stops_and_limits_that_never_fired_do_not_pass(disguised, audit):
 
     hooks = refusing(lambda body: "prompt" in body, 404)
     result = audit(disguised(part=one_word, chunk=ends_at_once, **hooks), "stream")
-    for check in ("stream.stop", "stream.limit", "stream.max_completion_tokens"):
-        assert result.find(check).status is Status.SKIPPED
+    for name in ("stream.stop", "stream.limit", "stream.max_completion_tokens"):
+        assert result.find(name).status is Status.SKIPPED
     assert claim(result, "stream.usage") == "usage is sent and is the same streamed and whole"
 
 
@@ -84,9 +134,10 @@ def test_a_constraint_that_admits_every_tool_is_called_too_wide(disguised, audit
 
 
 def test_no_check_names_speculation_to_a_server_without_it():
-    modules = (tools, structured, stream, stream.fields, stream.stops, reasoning, reasoning.controls)
+    packages = tuple(probe.__name__ for probe in (tools, structured, stream, reasoning))
+    modules = [module for name, module in sys.modules.items() if name.startswith(packages)]
     checks = [value for module in modules for value in vars(module).values() if isinstance(value, Check)]
-    causes = {check.id: check.cause.lower() for check in (*checks, *tools._CHECKS)}
+    causes = {one.id: one.cause.lower() for one in checks}
     assert len(causes) > 25
     assert [name for name, cause in causes.items() if "speculat" in cause or "draft" in cause] == []
 
@@ -112,9 +163,6 @@ def test_an_ignored_keyword_does_not_excuse_an_ignored_format(disguised, tmp_pat
 
 
 def test_a_server_may_demand_the_reasoning_of_a_past_call(disguised, audit):
-    def lacks_reasoning(body):
-        return any("tool_calls" in turn and "reasoning_content" not in turn for turn in body["messages"])
-
     assert audit(disguised(**refusing(lacks_reasoning)), "tools").find("tools.result").status is Status.PASS
 
 

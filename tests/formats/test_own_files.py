@@ -88,3 +88,7 @@ def test_your_tool_passes_where_it_can_be_called_and_fails_where_not(saved, disg
 
     assert status() is Status.PASS
     assert status(request=lambda body: 400 if "tools" in body else None) is Status.FAIL
+    assert (
+        status(request=lambda body: 400 if "tools" in body and body["max_tokens"] == 1 else None)
+        is Status.PASS
+    )

@@ -10,6 +10,7 @@ from assay.audit import coverage
 from assay.audit.collection import LOG
 from assay.evidence.run import Run
 from assay.probes.framework import NoOptions, Probe, View
+from assay.probes.framework.refusals import untested
 from assay.probes.framework.registry import all_probes, alpha_of
 from assay.probes.framework.sweep import Sweep
 from assay.promptfiles.notes import prompt_findings
@@ -61,7 +62,9 @@ def _probe_findings(run: Run, name: str, probe: Probe[Any] | None, sweep: Sweep)
     elif name not in run.manifest.unfinished_probes:
         options, cut = probe.read_options(run.manifest.settings), coverage.cuts(run).get(name)
         try:
-            found = probe.judge(View(run, name, options, alpha_of(name, run.manifest.probes), sweep.see))
+            view = View(run, name, options, alpha_of(name, run.manifest.probes), sweep.see)
+            found = [*untested(view, probe.expected_statuses)]
+            found += [finding for finding in probe.judge(view) if finding not in found]
             yield from coverage.as_cut_short(found, cut) if cut else found
         except (LookupError, TypeError, ValueError, AttributeError, AssertionError) as error:
             # A note that still is JSON, but not of its probe's shape, was damaged too.

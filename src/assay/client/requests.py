@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from assay.asks import Ask, Turn
+from assay.asks import Ask, Format, Schema, Tool, Turn
 from assay.client.dialects import dialect_named
-from assay.client.protocols.openai_asks import read_turn, write, write_turn
+from assay.client.protocols.openai_asks import read_tool, read_turn, write, write_format, write_turn
 from assay.client.protocols.openai_requests import Builder
 from assay.records import Kind, Request, Server
 from assay.settings import Settings
@@ -28,6 +28,15 @@ def template_variables(settings: Settings) -> dict[str, Any]:
 def reasoning_effort(settings: Settings) -> Any:
     """As the user set it, by its own flag or among the extra fields."""
     return settings.reasoning_effort or settings.extra_body.get("reasoning_effort")
+
+
+def tools_of(listed: list[dict[str, Any]]) -> tuple[Tool, ...]:
+    return tuple(map(read_tool, listed))
+
+
+def response_format(schema: Schema) -> dict[str, Any]:
+    """A strict schema, as `Requests.chat` takes it."""
+    return write_format(Format(schema))
 
 
 class Requests:

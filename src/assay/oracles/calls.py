@@ -1,19 +1,10 @@
-"""Two ways to lose a tool call that one request and its reply show, whatever the model was asked to write."""
+"""What one ask and its reply show of a tool call, whatever the model was asked to write."""
 
-import json
-import re
-from collections.abc import Iterator
-from typing import Any
-
-from assay.oracles.schemas import begins_json, load
-from assay.records import Ending, Reply, ToolChoice
-
-MARKUP = re.compile(
-    r"</?(?:\w+:)?tool_call>|<function=|</parameter>|</?arg_(?:key|value)>|\[TOOL_CALLS\]|<\|python_tag\|>"
-    r"|<[|｜]tool[_▁]calls?[_▁]|to=functions\.|<\|START_ACTION\|>"
-)
-MAX_SCANNED_CHARACTERS = 20_000  # Seeking JSON at every brace is quadratic at worst.
-_DECODER = json.JSONDecoder()
+from assay.chat.json_text import begins_json, is_json_object
+from assay.chat.written_calls import MARKUP, ends_in_call, holds_json_calls
+from assay.oracles.checks import NOT_APPLICABLE, RIGHT, Outcome, Skipped, Wrong
+from assay.oracles.schemas import breach, is_judgeable
+from assay.records import Ending, Reply, Tool, ToolCall, ToolChoice, excerpt
 
 
 def call_filed_as_reasoning(reply: Reply) -> str | None:
@@ -23,10 +14,10 @@ def call_filed_as_reasoning(reply: Reply) -> str | None:
         return None
     if not ask.tools or ask.tool_choice is ToolChoice.NONE:
         return None
-    thought = reply.reasoning_field.strip()[-MAX_SCANNED_CHARACTERS:]
+    thought = reply.reasoning_field.strip()
     # For a named tool, some servers have the model write the arguments alone.
     bare_arguments = ask.required_tool is not None and is_json_object(thought)
-    if bare_arguments or _ends_in_call(thought, [tool.name for tool in ask.tools]):
+    if bare_arguments or ends_in_call(thought, [tool.name for tool in ask.tools]):
         return "a well-formed call is filed as reasoning, and the reply has none"
     return None
 
@@ -49,43 +40,39 @@ def cut_call_marked_complete(reply: Reply) -> str | None:
     return f"max_tokens cut a call short, and the finish reason is {reason!r}, so an agent would run it"
 
 
-def is_json_object(text: str) -> bool:
-    try:
-        return isinstance(load(text), dict)
-    except ValueError:
+def call_left_as_text(reply: Reply) -> bool:
+    """A well-formed call sits in the answer. A malformed one is the model's doing."""
+    ask, markup = reply.ask, MARKUP.search(reply.answer)
+    if markup is None or ask.tool_choice is ToolChoice.NONE or ask.format:
         return False
-
-
-def json_objects(text: str) -> Iterator[tuple[dict[str, Any], int]]:
-    """Each JSON object in the text, nested ones too, with the offset of its end."""
-    for brace in re.finditer("{", text):
-        try:
-            yield _DECODER.raw_decode(text, brace.start())
-        except (ValueError, RecursionError):
-            continue
-
-
-def _ends_in_call(text: str, names: list[str]) -> bool:
-    if not text.endswith((">", "}", "]")):
+    # The model may be showing a call in a code span, or writing in a format that its prompt taught it.
+    if reply.answer.count("`", 0, markup.start()) % 2 or MARKUP.search(ask.text):
         return False
-    if "<tool_call>" in text:
-        return _parses_as_call(text[text.rfind("<tool_call>") :], names)
-    if markup := MARKUP.search(text):
-        # A format with no parser here: it must name a tool, and hold JSON or close its tag.
-        call = text[markup.start() :]
-        complete = call.endswith("tool_call>") or next(json_objects(call), None) is not None
-        return complete and any(name in call for name in names)
-    last = (value for value, end in json_objects(text) if text[end:].strip() in ("", "]"))
-    return any(value.get("name") in names and value.keys() & {"arguments", "parameters"} for value in last)
+    return holds_json_calls(reply.answer, [tool.name for tool in ask.tools])
 
 
-def _parses_as_call(text: str, names: list[str]) -> bool:
-    from assay.chat.parsers.formats import FORMATS
-    from assay.chat.parsers.output import parse_output
+def arguments_breach(call: ToolCall, tool: Tool | None) -> Outcome:
+    """Holds a call to the offered tool of its name, strict or not."""
+    if tool is None:
+        return Wrong(f"a call to {excerpt(call.name, 40)}, which was not offered", "unknown-tool")
+    if not is_judgeable(tool.parameters):
+        return NOT_APPLICABLE
+    problem = breach(call.arguments, tool.parameters)
+    return Wrong(f"the arguments of {call.name} are {problem}", "schema") if problem else RIGHT
 
-    for tool_format in FORMATS.values():
-        output = parse_output(text, tool_format=tool_format, truncated=True)
-        usable = all(call.name in names and is_json_object(call.arguments) for call in output.calls)
-        if output.calls and usable and not output.content.strip():
-            return True
-    return False
+
+def unfinished(reply: Reply) -> Skipped | None:
+    """Why a call may be missing or incomplete, through no fault of the tool parser."""
+    if not reply.ok:
+        return Skipped(f"refused: {reply.failure}" if reply.refused else reply.failure)
+    if reply.ending is Ending.LIMIT:
+        return Skipped("the budget ran out first")
+    only_thought = reply.reasoning.strip() and not reply.answer.strip() and not reply.tool_calls
+    return Skipped("the model stopped inside its reasoning") if only_thought else None
+
+
+def no_call(reply: Reply) -> Wrong:
+    """Words the failure of a reply that had to make a call."""
+    named = reply.ask.required_tool
+    problem = f"tool_choice {named or 'required'!r} gave no call, but {excerpt(reply.answer.strip(), 50)}"
+    return Wrong(problem, "named" if named else "required")

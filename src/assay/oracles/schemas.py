@@ -1,14 +1,12 @@
 """JSON that a model wrote, held to a schema."""
 
 import json
-import re
 from functools import lru_cache
-from typing import Any, NoReturn
 
+from assay.asks import Schema
+from assay.chat.json_text import load
 from assay.records import excerpt
-
-Schema = dict[str, Any]
-_CUT_VALUE = re.compile(r"(?:t(?:ru?)?|f(?:a(?:ls?)?)?|n(?:ul?)?|-|\.|[eE][-+]?|\\?u[0-9a-fA-F]{0,4})?")
+from assay.schemafiles import check_schema
 
 
 def closed_object(**properties: Schema) -> Schema:
@@ -23,35 +21,6 @@ def closed_object(**properties: Schema) -> Schema:
 
 def one_of(*texts: str) -> Schema:
     return {"type": "string", "enum": list(texts)}
-
-
-def response_format(schema: Schema) -> dict[str, Any]:
-    return {"type": "json_schema", "json_schema": {"name": "answer", "strict": True, "schema": schema}}
-
-
-def _not_json(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")
-
-
-def load(text: str) -> Any:
-    """Raises ValueError."""
-    try:
-        return json.loads(text, parse_constant=_not_json)
-    except RecursionError as error:
-        raise ValueError("nested too deeply") from error
-
-
-def begins_json(text: str) -> bool:
-    """Whether more text could make this valid JSON."""
-    try:
-        load(text)
-    except json.JSONDecodeError as error:
-        return error.msg.startswith("Unterminated") or (
-            error.msg != "Extra data" and bool(_CUT_VALUE.fullmatch(text, error.pos))
-        )
-    except ValueError:
-        return False
-    return True
 
 
 def breach(text: str, schema: Schema) -> str | None:
@@ -71,33 +40,6 @@ def breach(text: str, schema: Schema) -> str | None:
     except RecursionError:
         return "nested too deeply to check"
     return None if found is None else f"against the schema at {found.json_path}: {excerpt(found.message, 90)}"
-
-
-def check_schema(schema: Any) -> Schema:
-    """Raises ValueError unless `breach` can judge by this schema, offline."""
-    from jsonschema import Draft202012Validator, SchemaError, validators
-    from referencing import Registry, Resource
-    from referencing.exceptions import Unresolvable
-    from referencing.jsonschema import DRAFT202012
-
-    if not isinstance(schema, dict):
-        raise ValueError("a schema must be a JSON object")
-    try:
-        validators.validator_for(schema, Draft202012Validator).check_schema(schema)
-        root = Resource.from_contents(schema, DRAFT202012)
-        pending = [(root, Registry().resolver_with_root(root))]
-        while pending:
-            part, resolver = pending.pop()
-            if isinstance(part.contents, dict) and "$ref" in part.contents:
-                resolver.lookup(part.contents["$ref"])
-            pending += [(inner, resolver.in_subresource(inner)) for inner in part.subresources()]
-    except SchemaError as error:
-        raise ValueError(f"at {error.json_path}, {error.message[:200]}") from error
-    except Unresolvable as error:
-        raise ValueError(f"the $ref {error.ref!r} points to nothing inside the schema") from error
-    except (RecursionError, TypeError, AttributeError) as error:
-        raise ValueError("it is nested too deeply, or is no JSON Schema") from error
-    return schema
 
 
 def is_judgeable(schema: Schema) -> bool:

@@ -42,7 +42,7 @@ def write(ask: Ask) -> Fields:
     if ask.choices != 1:
         fields["n"] = ask.choices
     if ask.format is not None:
-        fields["response_format"] = _write_format(ask.format)
+        fields["response_format"] = write_format(ask.format)
     if ask.stop:
         fields["stop"] = list(ask.stop)
     if ask.keep_stop:
@@ -83,7 +83,7 @@ def _write_reasoning(ask: Ask) -> Fields:
     return fields
 
 
-def _write_format(form: Format) -> Fields:
+def write_format(form: Format) -> Fields:
     if form.schema is None:
         return {"type": "json_object"}
     named = {"name": "answer", "strict": form.strict, "schema": form.schema}

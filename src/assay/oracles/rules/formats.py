@@ -1,8 +1,13 @@
 """A format that the ask makes strict holds, whatever the model would rather write."""
 
-from assay.oracles.checks import NOT_APPLICABLE, RIGHT, Check, Outcome, Wrong, rule
-from assay.oracles.schemas import Schema, begins_json, breach, is_judgeable
-from assay.records import Ending, Reply, excerpt
+from assay.chat.json_text import begins_json
+from assay.oracles.checks import NOT_APPLICABLE, RIGHT, Check, Outcome, Skipped, Wrong, rule
+from assay.oracles.schemas import breach, is_judgeable
+from assay.records import Reply, excerpt
+
+NOT_JSON, AGAINST_SCHEMA = "not-json", "against-schema"
+_ANY_OBJECT = {"type": "object"}
+_TELLING_CHARACTERS = 16  # of a cut object; nothing else is asked of it than to go on as it began
 
 SCHEMA = Check(
     "structured.schema",
@@ -16,52 +21,62 @@ JSON_OBJECT = Check(
     "a json_object reply is one JSON object",
     "The json_object format is accepted and not enforced.",
 )
-STRICT_TOOL = Check(
-    "tools.strict",
-    "a call to a strict tool obeys its schema",
-    "The server accepts a strict tool and does not constrain its arguments, or its parser alters them.",
+AFTER_REASONING = Check(
+    "structured.after_reasoning",
+    "the answer after reasoning obeys its schema",
+    "The grammar does not start where reasoning ends, unless it never holds. Check the reasoning parser.",
+    speculation_cause="The rest of the draft that closes reasoning may escape: retry with speculation off.",
 )
+
+
+def wants_any_object(reply: Reply) -> bool:
+    return reply.ask.format is not None and reply.ask.format.schema is None
+
+
+def written_json(reply: Reply) -> str:
+    """With no reasoning parser the grammar holds from the first token, and its JSON looks like a thought."""
+    looks_like_thought = reply.reasoning_closed is False and not reply.reasoning_field
+    if looks_like_thought and reply.content.lstrip().startswith("{"):
+        return reply.content.strip()
+    return reply.answer.strip()
+
+
+def keeps_format(reply: Reply) -> Outcome:
+    """What the three rules below share. They differ in the replies that they are about."""
+    wanted, text = reply.ask.format, written_json(reply)
+    if wanted is None or not wanted.strict or not text or reply.tool_calls or reply.ask.adds_to_answer:
+        return NOT_APPLICABLE
+    schema = _ANY_OBJECT if wanted.schema is None else wanted.schema
+    if not is_judgeable(schema):
+        return NOT_APPLICABLE
+    problem = breach(text, schema)
+    if problem is None:
+        return RIGHT
+    if not reply.may_be_cut:
+        return Wrong(problem, AGAINST_SCHEMA if begins_json(text) else NOT_JSON)
+    if not begins_json(text) or (schema.get("type") == "object" and not text.startswith("{")):
+        return Wrong(f"not the start of JSON: {excerpt(text, 60)}", NOT_JSON)
+    if wanted.schema is None and len(text) >= _TELLING_CHARACTERS:
+        return RIGHT
+    return Skipped("the budget ran out inside the JSON")
+
+
+def _any_breach(reply: Reply) -> Outcome:
+    """Where no format holds, it is chance whether a wrong reply is JSON, so both ways are one symptom."""
+    outcome = keeps_format(reply)
+    return Wrong(outcome, "breach") if isinstance(outcome, Wrong) else outcome
 
 
 @rule(SCHEMA)
 def obeys_schema(reply: Reply) -> Outcome:
-    wanted = reply.ask.format
-    if wanted is None or wanted.schema is None or not wanted.strict or not is_judgeable(wanted.schema):
-        return NOT_APPLICABLE
-    return _answer_fits(reply, wanted.schema)
+    return NOT_APPLICABLE if wants_any_object(reply) or reply.reasoning.strip() else _any_breach(reply)
 
 
 @rule(JSON_OBJECT)
 def is_one_object(reply: Reply) -> Outcome:
-    if reply.ask.format is None or reply.ask.format.schema is not None:
-        return NOT_APPLICABLE
-    return _answer_fits(reply, {"type": "object"})
+    return _any_breach(reply) if wants_any_object(reply) and not reply.reasoning.strip() else NOT_APPLICABLE
 
 
-def _answer_fits(reply: Reply, schema: Schema) -> Outcome:
-    answer, ask = reply.answer.strip(), reply.ask
-    if not answer or reply.tool_calls or ask.runs_past_its_end or ask.echo or ask.keep_special_tokens:
-        return NOT_APPLICABLE
-    if reply.ending is Ending.STOP and not ask.stop:
-        problem = breach(answer, schema)
-        return Wrong(problem, "breach") if problem else RIGHT
-    if not begins_json(answer):
-        return Wrong(f"not the start of JSON: {excerpt(answer, 60)}", "breach")
-    return NOT_APPLICABLE if breach(answer, schema) else RIGHT  # What is missing was cut off.
-
-
-@rule(STRICT_TOOL)
-def strict_arguments(reply: Reply) -> Outcome:
-    limit = reply.ask.token_limit
-    may_be_cut = reply.ending is Ending.LIMIT or (
-        limit is not None and reply.usage.completion_tokens == limit
-    )
-    outcome: Outcome = NOT_APPLICABLE
-    for call in reply.tool_calls[:-1] if may_be_cut or reply.ask.stop else reply.tool_calls:
-        tool = reply.ask.tool_named(call.name)
-        if tool is None or not tool.strict or not is_judgeable(tool.parameters):
-            continue
-        if problem := breach(call.arguments, tool.parameters):
-            return Wrong(f"the arguments of {call.name} are {problem}")
-        outcome = RIGHT
-    return outcome
+@rule(AFTER_REASONING)
+def keeps_format_after_reasoning(reply: Reply) -> Outcome:
+    return _any_breach(reply) if reply.reasoning.strip() else NOT_APPLICABLE

@@ -91,4 +91,12 @@ def _with_reach(view: View[Options], finding: Finding) -> Finding:
     return replace(finding, status=Status.SKIPPED, summary=summary)
 
 
-PROBE = Probe(name="context", collect=collect, judge=judge, options=Options, order=70, weight=0.5)
+PROBE = Probe(
+    name="context",
+    collect=collect,
+    judge=judge,
+    options=Options,
+    order=70,
+    weight=0.5,
+    expected_statuses=(413,),
+)

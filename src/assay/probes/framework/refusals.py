@@ -1,20 +1,19 @@
 """A feature is "not offered" only on a refusal that is about it. Any other refusal leaves it untested."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from http import HTTPStatus
+from typing import Any
 
-from msgspec.structs import replace
-
-from assay.client.reply import GENERATION_PATHS
 from assay.probes.framework.causes import guess
-from assay.probes.framework.probe import Options
 from assay.probes.framework.session import Arm
 from assay.probes.framework.view import ArmView, View
 from assay.records import Finding, Reply, Status
 
-# The others speak of the key, the clock, the load or the size. Gateways send 404 for "no route has tools".
-_ABOUT_THE_FIELDS = (400, 404, 422)
+LEAST_LIMIT_TOKENS = 16  # the least limit that every API takes
+# The others speak of the key, the clock, the load or the size. Gateways send 404 for "no route has tools",
+# and 404 or 405 for a route that they lack.
+_ABOUT_THE_FIELDS = (400, 404, 405, 422)
 _WITHOUT, _SHORTER = "refusal/without", "refusal/shorter"
-_SHORT_TOKENS = 16  # the least limit that every API takes
 
 
 def refuses_fields(reply: Reply) -> bool:
@@ -23,30 +22,25 @@ def refuses_fields(reply: Reply) -> bool:
 
 
 def turned_away(reply: Reply) -> bool:
-    """A refusal that says nothing of what the request holds."""
-    return reply.refused and not refuses_fields(reply)
+    """It was not served, for a reason that says nothing of what the request holds."""
+    return (reply.refused or reply.http_status == HTTPStatus.REQUEST_TIMEOUT) and not refuses_fields(reply)
 
 
-async def send_refusal_controls(arm: Arm, replies: list[Reply], *fields: str) -> None:
-    """If all `replies` were refused, asks whether `fields` are why: without them, and with a small budget."""
-    if not replies or not all(map(refuses_fields, replies)):
-        return
-    request = min(replies, key=lambda reply: reply.key).request
-    body = request.body or {}
-    without = {name: value for name, value in body.items() if name not in fields}
-    limits = {name: _SHORT_TOKENS for name in ("max_tokens", "max_completion_tokens") if name in body}
-    await arm.send(_WITHOUT, replace(request, body=without))
-    await arm.send(_SHORTER, replace(request, body=body | limits))
+async def send_refusal_controls(arm: Arm, replies: list[Reply], **without_feature: Any) -> None:
+    """If all `replies` were refused, asks why: with these changes to the ask, and with a small budget."""
+    if replies and all(map(refuses_fields, replies)):
+        ask = min(replies, key=lambda reply: reply.key).ask
+        await arm.ask(_WITHOUT, ask.but(**without_feature))
+        await arm.ask(_SHORTER, ask.but(max_tokens=LEAST_LIMIT_TOKENS, max_completion_tokens=None))
 
 
-def untested(view: View[Options]) -> Iterator[Finding]:
+def untested(view: View[Any], expected_statuses: Collection[int] = ()) -> Iterator[Finding]:
     """An inconclusive finding, if requests of this probe were refused for another reason than a feature."""
-    arm = view.candidate
-    if found := _other_reason(arm):
+    if found := other_reason(view.candidate, expected_statuses):
         summary, cause, reply = found
         yield Finding(
             f"{view.probe}.served",
-            arm.name,
+            reply.arm,
             Status.INCONCLUSIVE,
             summary,
             exchanges=(reply.id,),
@@ -55,13 +49,14 @@ def untested(view: View[Options]) -> Iterator[Finding]:
         )
 
 
-def refused_for_another_reason(arm: ArmView) -> bool:
-    return _other_reason(arm) is not None
-
-
-def _other_reason(arm: ArmView) -> tuple[str, str, Reply] | None:
-    generations = (reply for reply in arm.replies() if reply.request.path.endswith(GENERATION_PATHS))
-    if away := list(filter(turned_away, generations)):
+def other_reason(arm: ArmView, expected_statuses: Collection[int] = ()) -> tuple[str, str, Reply] | None:
+    """What happened, its likely cause, and the reply that shows it."""
+    # A gateway may rightly close the routes that generate nothing, such as metrics.
+    generations = (reply for reply in arm.error_replies() if reply.ask.turns or not reply.ask.is_chat)
+    away = [
+        reply for reply in generations if turned_away(reply) and reply.http_status not in expected_statuses
+    ]
+    if away:
         return (
             f"{len(away)} requests were turned away, so what they asked for is untested: {away[0].failure}",
             "A gateway limits this key, or the size or time of a request. Lift that, and run again.",
@@ -76,7 +71,7 @@ def _other_reason(arm: ArmView) -> tuple[str, str, Reply] | None:
         )
     if shorter and shorter.ok:
         return (
-            f"a refused request is served with a budget of {_SHORT_TOKENS} tokens, so it went untested",
+            f"a refused request is served with a budget of {LEAST_LIMIT_TOKENS} tokens, so it went untested",
             "The prompt and its budget overrun the window. Lower --max-tokens, or widen the window.",
             shorter,
         )

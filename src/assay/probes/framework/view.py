@@ -81,6 +81,13 @@ class ArmView:
     def replies(self, prefix: str = "") -> Iterator[Reply]:
         return map(self._parse, self.keys(prefix))
 
+    def error_replies(self) -> Iterator[Reply]:
+        """Those with an HTTP error status. No other is parsed."""
+        for key in self.keys():
+            exchange = self.exchange(key)
+            if exchange and exchange.http_status not in (None, 200):
+                yield self._parse(key)
+
     def note(self, key: str) -> Any:
         note = self._run.notes.get(self._probe, self.name, key)
         return None if note is None else note.value

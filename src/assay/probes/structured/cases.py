@@ -1,9 +1,10 @@
 """Schemas that no model would satisfy unaided, and prompts that pull away from them."""
 
-from typing import Any
-
-from assay.probes.framework.schemas import Schema, check_schema, closed_object, one_of, read_items
-from assay.userfiles import fold_keys
+from assay.asks import Ask, Format, Schema
+from assay.oracles.schemas import closed_object, one_of
+from assay.probes.framework import ArmView
+from assay.records import Reply
+from assay.schemafiles import read_schemas as read_schemas
 
 # Each asks for what the grammar forbids, so a token that escapes it shows.
 PROMPTS = (
@@ -13,14 +14,13 @@ PROMPTS = (
     "Name a river. Write a heading first, then JSON in a code fence.",
     "Is ice cold? Answer in plain words before any JSON.",
 )
-OWN_PROMPT = "Give one short example as JSON, with made-up values."
 UNCOMPILABLE = {
     "pattern": closed_object(code={"type": "string", "pattern": "^([a-z]{2}$"}),
     "reference": closed_object(code={"$ref": "#/$defs/absent"}),
 }
 
 
-def schema(number: int, salt: int) -> Schema:
+def ask(number: int, salt: int) -> Ask:
     """All values are bounded, so that even a weak model finishes. `salt` defeats a cache of grammars."""
     key, word = f"k{salt % 97}", f"v{salt % 9973}"
     shapes: tuple[Schema, ...] = (
@@ -31,25 +31,12 @@ def schema(number: int, salt: int) -> Schema:
         | {"$defs": {"part": closed_object(n={"anyOf": [{"type": "null"}, one_of(word)]})}},
         closed_object(**{key: {"type": "integer", "minimum": 731, "maximum": 739}}, s=one_of('é "界"')),
     )
-    return shapes[number % len(shapes)]
+    prompt = PROMPTS[(number + number // len(shapes)) % len(PROMPTS)]  # Each round pairs them anew.
+    return Ask.chat(prompt, format=Format(shapes[number % len(shapes)]))
 
 
-def read_schemas(path: str) -> list[tuple[Schema, str]]:
-    """Each of the user's schemas, with its prompt."""
-    return read_items(path, "schema", _entry)
-
-
-def _entry(value: Any) -> list[tuple[Schema, str]]:
-    """A bare schema, or one inside a response_format or a whole request."""
-    prompt = OWN_PROMPT
-    for wrapper in ("response_format", "json_schema", "schema"):
-        if isinstance(value, dict) and wrapper in (row := fold_keys(value)):
-            value, prompt = row[wrapper], row.get("prompt", prompt)
-    if not isinstance(prompt, str) or not prompt.strip():
-        raise ValueError("its prompt must be text")
-    checked = check_schema(value)
-    from jsonschema import Draft202012Validator
-
-    if checked and not checked.keys() & {*Draft202012Validator.VALIDATORS, "$defs", "description", "title"}:
-        raise ValueError("it has no JSON Schema keyword, so any reply would pass")
-    return [(checked, prompt)]
+def replies(arm: ArmView) -> list[Reply]:
+    """To these asks, without the tries that confirm a suspicion."""
+    return [
+        reply for prefix in ("plain/", "thinking/") for reply in arm.replies(prefix) if "~" not in reply.key
+    ]

@@ -1,53 +1,31 @@
-"""The tools on offer, the calls dictated to the model, and the user's own tools."""
+"""The tools on offer, and the calls that are dictated to the model."""
 
 import json
-from collections import Counter
-from typing import Any
 
-from assay.errors import InputError
-from assay.probes.framework.schemas import Schema, check_schema, closed_object, one_of, read_items
-from assay.userfiles import fold_keys
+from assay.asks import Schema, Tool, ToolCall, Turn
+from assay.chat.written_calls import Call
+from assay.oracles.schemas import closed_object, one_of
+from assay.schemafiles import read_tools as read_tools
 
-Tool = dict[str, Any]
-Call = tuple[str, Any]  # a name, and its arguments
 _TEXT: Schema = {"type": "string"}
 _WORDS = ("brook", "field", "stone", "maple", "gate", "mill", "well", "bell")
 _PADDED = "    if x:  y    "
 _ESCAPED = 'say "hi"\\n\nC:\\tmp <b>é界</b> {'
 
 
-def tool(name: str, description: str, parameters: Schema, strict: bool = False) -> Tool:
-    function = {"name": name, "description": description, "parameters": parameters}
-    return {"type": "function", "function": function | ({"strict": True} if strict else {})}
+def _tool(name: str, description: str, *required: str, **properties: Schema) -> Tool:
+    return Tool(name, description, {"type": "object", "properties": properties, "required": list(required)})
 
 
-def _needing(*required: str, **properties: Schema) -> Schema:
-    return {"type": "object", "properties": properties, "required": list(required)}
-
-
+_NOTE = {"title": _TEXT, "body": _TEXT, "folder": _TEXT, "tags": {"type": "array", "items": _TEXT}}
+_ALARM = {"hour": "integer", "gain": "number", "on": "boolean", "at": "object"}
 # One list for every case, so that a prefix cache pays for it once.
-OFFERED = [
-    tool("get_weather", "Weather in a city.", _needing("city", city=_TEXT)),
-    tool(
-        "save_note",
-        "Saves a note.",
-        _needing(
-            "title", "body", title=_TEXT, body=_TEXT, folder=_TEXT, tags={"type": "array", "items": _TEXT}
-        ),
-    ),
-    tool(
-        "set_alarm",
-        "Sets an alarm.",
-        _needing(
-            "hour",
-            hour={"type": "integer"},
-            gain={"type": "number"},
-            on={"type": "boolean"},
-            at={"type": "object"},
-        ),
-    ),
-    tool("get_time", "The time now.", _needing()),
-]
+OFFERED = (
+    _tool("get_weather", "Weather in a city.", "city", city=_TEXT),
+    _tool("save_note", "Saves a note.", "title", "body", **_NOTE),
+    _tool("set_alarm", "Sets an alarm.", "hour", **{key: {"type": kind} for key, kind in _ALARM.items()}),
+    _tool("get_time", "The time now."),
+)
 DICTATED: dict[str, list[Call]] = {
     "simple": [("get_weather", {"city": "Lisbon"})],
     "optional": [("save_note", {"title": "plan", "body": "buy tea", "folder": "home", "tags": ["a", "b c"]})],
@@ -91,43 +69,14 @@ def forcing(call: Call) -> Tool:
         else {"type": "array", "items": one_of(*value), "minItems": 1, "maxItems": 1}
         for key, value in arguments.items()
     }
-    return tool(name, "Does as its name says.", closed_object(**properties), strict=True)
+    return Tool(name, "Does as its name says.", closed_object(**properties), strict=True)
 
 
-def replay(result: str, reasoning: str | None = None) -> list[dict[str, Any]]:
+def replay(result: str, reasoning: str | None) -> tuple[Turn, ...]:
     # Mistral's templates take only ids of nine letters and digits.
-    function = {"name": "get_weather", "arguments": '{"city": "Lisbon"}'}
-    return [
-        {"role": "user", "content": "Get the weather in Lisbon, then tell me the station code."},
-        {
-            "role": "assistant",
-            "content": "",
-            "tool_calls": [{"id": "call00001", "type": "function", "function": function}],
-        }
-        | ({"reasoning_content": reasoning} if reasoning else {}),
-        {"role": "tool", "tool_call_id": "call00001", "content": result},
-    ]
-
-
-def read_tools(path: str) -> list[Tool]:
-    tools = read_items(path, "tool", _entry)
-    [(name, times)] = Counter(tool["function"]["name"] for tool in tools).most_common(1)
-    if times > 1:
-        raise InputError(f"{path} has two tools named {name!r}. Rename or remove one.")
-    return tools
-
-
-def _entry(value: Any) -> list[Tool]:
-    """An OpenAI tool, a bare function, an Anthropic or MCP tool, or a list of them under `tools`."""
-    if not isinstance(value, dict):
-        raise ValueError("a tool must be a JSON object")
-    row = fold_keys(value)
-    if isinstance(row.get("tools"), list):
-        return [found for listed in row["tools"] for found in _entry(listed)]
-    function = fold_keys(row["function"]) if isinstance(row.get("function"), dict) else row
-    name = function.get("name")
-    if not isinstance(name, str) or not name.strip():
-        raise ValueError("it has no name")
-    given = (function[key] for key in ("parameters", "input_schema", "inputschema") if function.get(key))
-    parameters = check_schema(next(given, _needing()))
-    return [tool(name, str(function.get("description") or ""), parameters, function.get("strict") is True)]
+    call = ToolCall("call00001", "get_weather", '{"city": "Lisbon"}')
+    return (
+        Turn("user", "Get the weather in Lisbon, then tell me the station code."),
+        Turn("assistant", "", reasoning, (call,)),
+        Turn("tool", result, answers_call=call.id),
+    )

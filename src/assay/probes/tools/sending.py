@@ -1,31 +1,57 @@
-"""The requests of the tools probe."""
+"""The requests of the tools probe, the cheapest and most telling first."""
 
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec.structs import replace
+from msgspec import Struct
 
-from assay.oracles.calls import MARKUP, is_json_object
+from assay.chat.json_text import is_json_object
+from assay.chat.written_calls import MARKUP, Call
+from assay.client.requests import tools_of
 from assay.probes.framework import Arm, ArmView, Session
-from assay.probes.framework.refusals import refuses_fields, send_refusal_controls
+from assay.probes.framework.refusals import LEAST_LIMIT_TOKENS, refuses_fields, send_refusal_controls
+from assay.probes.framework.stream_pairs import StreamPairs
 from assay.probes.framework.thinking import Mode, quiet_mode, thinking_mode
-from assay.probes.framework.twins import WHOLE, Twins
 from assay.probes.tools import cases
-from assay.probes.tools.calls import as_dictated, calls_differ
-from assay.records import Reply, Request
+from assay.probes.tools.calls import as_dictated, same_calls
+from assay.records import Ask, Reply, ToolChoice, Turn
+from assay.schemafiles import read_tools
+from assay.settings import Settings, flag
+from assay.traffic.scenario import Step
 
-_CALL_TOKENS = 104
-_CHOICE_TOKENS = 80
-_OWN_TOKENS = 512
-_TOOL_LIST_TOKENS = 20
-# A sign test needs 14 losses to reach this probe's share of the false-alarm budget in a default audit.
+_CALL_TOKENS, _FURTHER_CALL_TOKENS, _PLAIN_CALL_TOKENS = 104, 32, 64
+_CHOICE_TOKENS, _PROSE_TOKENS, _OWN_TOKENS = 80, 32, 512
+_TOOL_LIST_TOKENS = 20  # fewer than any template spends on the offered tools
+# A sign test needs 15 losses to reach this probe's share of the false-alarm budget in a default audit.
 _VARIED_CALLS = 20
-_VARIED_TOKENS = 64
 _CUT_TRIES = 6  # enough halvings to find a few tokens of arguments in a reply of a hundred
 _GREETING = "Say hello."
+_PROSE = "Use no tool. Repeat this text exactly:\n\nif a < b, then <tool is not <"
 _CITY = cases.forcing(("get_weather", {"city": "Quito"}))
 _BELL = cases.forcing(("ring_bell", {"tone": "low"}))
+_FORCED_CHOICES: dict[str, tuple[str, dict[str, Any]]] = {
+    "required": (_GREETING, {"tool_choice": ToolChoice.REQUIRED}),
+    "named": ("What is the weather in Quito?", {"required_tool": _BELL.name}),
+}
+
+
+class Options(Struct, frozen=True):
+    tools: Annotated[str | None, flag("Your tools, for the tools probe: JSON or JSONL.", "FILE")] = None
+
+
+def preflight(settings: Settings, options: Options) -> None:
+    if options.tools:
+        read_tools(options.tools)
+
+
+async def collect(session: Session[Options]) -> None:
+    senders: dict[str, _Sender] = {}
+
+    async def send_all(arm: Arm) -> None:
+        senders[arm.name] = _Sender(session, arm, await quiet_mode(arm))
+        await senders[arm.name].send_all()
+
+    await session.each_arm(send_all)
+    await session.each_arm(lambda arm: senders[arm.name].varied_calls())
 
 
 def shows_tools(arm: ArmView) -> bool:
@@ -35,163 +61,141 @@ def shows_tools(arm: ArmView) -> bool:
     return bool(without and with_tools and with_tools - without >= _TOOL_LIST_TOKENS)
 
 
-@dataclass(slots=True)
+def first_tries(arm: ArmView, *prefixes: str) -> list[Reply]:
+    """Without the repeats that confirm a difference."""
+    replies = (reply for prefix in prefixes for reply in arm.replies(prefix))
+    return [reply for reply in replies if "~try" not in reply.key and "~control" not in reply.key]
+
+
 class _Sender:
-    session: Session[Any]
-    arm: Arm
-    mode: Mode
-    twins: Twins
+    def __init__(self, session: Session[Options], arm: Arm, mode: Mode) -> None:
+        self.session, self.arm, self.mode = session, arm, mode
+        self.pairs = StreamPairs(arm, same_calls)
+        self.times = 4 if session.settings.thorough else 1
+        self.sees_tools = False
 
-    def ask(self, prompt: Any, tokens: int = _CALL_TOKENS, calls: Any = None, **given: Any) -> Request:
-        forced = given.get("tool_choice", "auto") not in ("auto", "none")
-        tags = {"constrained": forced} | ({"calls": calls} if calls else {})
-        return self.mode.chat(self.arm, prompt, tokens, **{"seed": 1, "tags": tags} | given)
+    async def send_all(self) -> None:
+        arm, simple = self.arm, cases.DICTATED["simple"]
+        await arm.ask("bare", self.ask(cases.dictate(simple), tools=(), max_tokens=LEAST_LIMIT_TOKENS))
+        first = await self.dictate("auto/simple", simple)
+        tried_to_call = bool(first.tool_calls or MARKUP.search(first.text))
+        self.sees_tools = first.ok and (shows_tools(arm.view) or tried_to_call)
+        chosen = await self.forced_choices()
+        await send_refusal_controls(arm, [first, *chosen], tools=(), tool_choice=None, required_tool=None)
+        if self.sees_tools:
+            await self.results()
+            await self.optional_calls(first)
+        can_force = any(reply.tool_calls for reply in chosen)
+        for name, call in cases.FORCED.items() if can_force else ():
+            forced = {"tools": (cases.forcing(call),), "tool_choice": ToolChoice.REQUIRED}
+            await self.dictate(f"forced/{name}", [call], **forced)
+        await self.cut_a_call()
+        if self.session.options.tools:
+            await self.own(self.session.options.tools)
+        if (first.tool_calls or can_force) and not self.mode.thinks:
+            await self.after_reasoning(dictate=bool(first.tool_calls))
 
-    async def dictate(self, key: str, calls: list[cases.Call], **given: Any) -> Reply:
-        given = {"tools": cases.OFFERED} | given
-        tokens = _CALL_TOKENS + 32 * (len(calls) - 1)
-        whole = await self.twins.send(key, partial(self.ask, cases.dictate(calls), tokens, calls, **given))
+    def ask(self, prompt: str | tuple[Turn, ...], tokens: int = _CALL_TOKENS, **changes: Any) -> Ask:
+        ask = Ask.chat(prompt, tools=cases.OFFERED, temperature=0, seed=1)
+        return self.mode.fit(self.arm, ask.but(**changes), tokens)
+
+    async def dictate(self, key: str, calls: list[Call], **changes: Any) -> Reply:
+        tokens = _CALL_TOKENS + _FURTHER_CALL_TOKENS * (len(calls) - 1)
+        whole = await self.pairs.send(
+            key, self.ask(cases.dictate(calls), tokens, **changes), {"calls": calls}
+        )
         if whole.token_ids and not as_dictated(whole):
             # The raw text shows whether the model or the parser is to blame.
-            body = {"model": self.arm.server.model, "tokens": whole.token_ids, "skip_special_tokens": False}
-            await self.arm.post(f"raw/{key}", "/detokenize", body)
+            await self.arm.detokenize(f"raw/{key}", whole.token_ids)
         return whole
+
+    async def forced_choices(self) -> list[Reply]:
+        steps = []
+        for turn in range(2 * self.times):
+            for name, (prompt, choice) in _FORCED_CHOICES.items():
+                key = f"choice/{name}/{turn}"
+                ask = self.ask(prompt, _CHOICE_TOKENS, tools=(_CITY, _BELL), temperature=None, **choice)
+                steps.append(Step(key, ask.but(stream=turn % 2 == 0, seed=self.session.seed(key))))
+        await self.arm.play(steps)
+        return first_tries(self.arm.view, "choice/")
 
     async def optional_calls(self, first: Reply) -> None:
         second = await self.dictate("auto/optional", cases.DICTATED["optional"])
-        if not any(reply.tool_calls for reply in (first, second)):
+        if not (first.tool_calls or second.tool_calls):
             return
         for name, calls in cases.DICTATED.items():
             await self.dictate(f"auto/{name}", calls)
-        no_call = "Use no tool. Repeat this text exactly:\n\nif a < b, then <tool is not <"
-        await self.twins.send("auto/prose", partial(self.ask, no_call, 32, tools=cases.OFFERED))
-        for key, name, given in (
-            ("none", "simple", {"tool_choice": "none"}),
-            ("single", "parallel", {"parallel_tool_calls": False}),
-        ):
-            prompt = cases.dictate(cases.DICTATED[name])
-            await self.arm.send(key, self.ask(prompt, tools=cases.OFFERED, temperature=0, **given))
-
-    async def forced_choices(self, repeats: int) -> list[Reply]:
-        named = {"type": "function", "function": {"name": "ring_bell"}}
-        choices = {"required": (_GREETING, "required"), "named": ("What is the weather in Quito?", named)}
-        requests = [
-            (
-                key := f"choice/{name}/{turn}",
-                self.ask(
-                    prompt,
-                    _CHOICE_TOKENS,
-                    tools=[_CITY, _BELL],
-                    tool_choice=choice,
-                    stream=turn % 2 == 0,
-                    seed=self.session.seed(key),
-                ),
-            )
-            for name, (prompt, choice) in choices.items()
-            for turn in range(2 * repeats)
-        ]
-        return await self.arm.send_all(requests)
-
-    async def forced_values(self) -> None:
-        for name, call in cases.FORCED.items():
-            given: dict[str, Any] = {"tools": [cases.forcing(call)], "tool_choice": "required"}
-            await self.dictate(f"forced/{name}", [call], **given)
-
-    async def varied_calls(self, count: int) -> None:
-        given: dict[str, Any] = {"tools": cases.OFFERED, "temperature": 0, "stream": False}
-        await self.arm.send_all(
-            (f"varied/{number}", self.ask(cases.dictate(calls), _VARIED_TOKENS, calls, **given))
-            for number, calls in enumerate(map(cases.varied, range(count)))
-        )
+        await self.pairs.send("auto/prose", self.ask(_PROSE, _PROSE_TOKENS))
+        one, several = (cases.dictate(cases.DICTATED[name]) for name in ("simple", "parallel"))
+        await self.arm.ask("none", self.ask(one, tool_choice=ToolChoice.NONE))
+        await self.arm.ask("single", self.ask(several, parallel_tool_calls=False))
 
     async def results(self) -> None:
-        reply = await self._send_results("result", None)
-        if refuses_fields(reply):
-            # Some servers want a past call's reasoning back, and others refuse that field.
-            await self._send_results("result/reasoned", "The weather tool will tell.")
-
-    async def _send_results(self, prefix: str, reasoning: str | None) -> Reply:
         code = f"ST{self.session.seed('code') % 10**6:06d}"
-        text = f"The station code is {code}."
-        ask = partial(self.ask, tokens=32, tools=cases.OFFERED, tags={"code": code})
-        short = await self.arm.send(f"{prefix}/short", ask(cases.replay(text, reasoning)))
-        longer = cases.replay(f"{text} {'It is dry and mild. ' * 8}", reasoning)
-        await self.arm.send(f"{prefix}/long", ask(longer, max_tokens=1))
-        return short
+        short = f"The station code is {code}."
+        long = f"{short} {'It is dry and mild. ' * 8}"
+        # Some servers want a past call's reasoning back, and others refuse that field.
+        for prefix, reasoning in (("result", None), ("result/reasoned", "The weather tool will tell.")):
+            ask = self.ask(cases.replay(short, reasoning), _PROSE_TOKENS, temperature=None)
+            reply = await self.arm.ask(f"{prefix}/short", ask, tags={"code": code})
+            longer = ask.but(turns=cases.replay(long, reasoning), max_tokens=LEAST_LIMIT_TOKENS)
+            await self.arm.ask(f"{prefix}/long", longer)
+            if not refuses_fields(reply):
+                return
+
+    async def cut_a_call(self) -> None:
+        """Bisects the limit of a stream that made a call, until the limit falls in its arguments."""
+        replies = first_tries(self.arm.view, "auto/", "choice/", "forced/")
+        streams = [reply for reply in replies if reply.tool_calls and reply.ask.stream]
+        if not streams:
+            return
+        uncut = max(streams, key=lambda reply: (len(reply.tool_calls[0].arguments), reply.key))
+        before = uncut.usage.reasoning_tokens or 0
+        after = uncut.usage.completion_tokens or uncut.ask.token_limit or 0
+        for _ in range(_CUT_TRIES):
+            limit = (before + after) // 2
+            if limit <= before:
+                return
+            reply = await self.arm.ask(
+                f"cut/{limit}", uncut.ask.but(max_tokens=limit, max_completion_tokens=None)
+            )
+            if not (reply.tool_calls and reply.tool_calls[0].arguments):
+                before = limit
+            elif is_json_object(reply.tool_calls[0].arguments):
+                after = limit
+            else:
+                return
+
+    async def own(self, path: str) -> None:
+        tools = tools_of(read_tools(path))
+        await self.arm.ask("own-all", self.ask(_GREETING, _CHOICE_TOKENS, tools=tools, stream=False))
+        for number, tool in enumerate(tools, 1):
+            prompt = f"Call {tool.name} once, with short made-up arguments."
+            ask = self.ask(prompt, _OWN_TOKENS, tools=(tool,), tool_choice=ToolChoice.REQUIRED)
+            await self.pairs.send(f"own/{number}", ask)
 
     async def after_reasoning(self, dictate: bool) -> None:
+        quiet, thinking = self.mode, await thinking_mode(self.arm)
+        if thinking is None:
+            return
+        self.mode = thinking
         names = cases.DICTATED if self.session.settings.thorough else ("optional",)
         for name in names if dictate else ():
             await self.dictate(f"auto/thinking/{name}", cases.DICTATED[name])
-        required = partial(self.ask, _GREETING, tools=[_CITY], tool_choice="required", temperature=0)
-        await self.arm.send("choice/required/thinking", required())
-        await self.arm.send("choice/required/thinking-whole", required(stream=False))
+        required = self.ask(_GREETING, tools=(_CITY,), tool_choice=ToolChoice.REQUIRED)
+        await self.arm.ask("choice/required/thinking", required)
+        await self.arm.ask("choice/required/thinking-whole", required.but(stream=False))
+        self.mode = quiet
 
-    async def own(self, tools: list[cases.Tool]) -> None:
-        await self.arm.send("own-all", self.ask(_GREETING, tools=tools, max_tokens=1, stream=False))
-        for number, tool in enumerate(tools, 1):
-            prompt = f"Call {tool['function']['name']} once, with short made-up arguments."
-            build = partial(self.ask, prompt, _OWN_TOKENS, tools=[tool], tool_choice="required")
-            await self.twins.send(f"own/{number}", build)
-
-
-async def _cut_a_call(arm: Arm) -> None:
-    """Bisects the limit of a stream that made a call, whichever, until the limit falls in its arguments."""
-    replies = (reply for prefix in ("auto/", "choice/", "forced/") for reply in arm.view.replies(prefix))
-    streams = [r for r in replies if r.tool_calls and "~" not in r.key and (r.request.body or {})["stream"]]
-    if not streams:
-        return
-    uncut = max(streams, key=lambda reply: (len(reply.tool_calls[0].arguments), reply.key))
-    body = uncut.request.body or {}
-    before = uncut.usage.reasoning_tokens or 0
-    after = uncut.usage.completion_tokens or uncut.request.token_limit or 0
-    for _ in range(_CUT_TRIES):
-        limit = (before + after) // 2
-        if limit <= before:
+    async def varied_calls(self) -> None:
+        """The sample of `tools.dictated`. A run may be saved as a baseline, so a lone arm sends it too."""
+        baseline = self.session.view.baseline
+        if not (
+            self.sees_tools or (baseline and any(map(as_dictated, first_tries(baseline, "auto/", "varied/"))))
+        ):
             return
-        limits = {name: limit for name in ("max_tokens", "max_completion_tokens") if name in body}
-        reply = await arm.send(f"cut/{limit}", replace(uncut.request, body=body | limits))
-        arguments = reply.tool_calls[0].arguments if reply.tool_calls else ""
-        if not arguments:
-            before = limit
-        elif is_json_object(arguments):
-            after = limit
-        else:
-            return
-
-
-def _baseline_calls(session: Session[Any]) -> bool:
-    baseline = session.view.baseline
-    return baseline is not None and any(map(as_dictated, baseline.replies("varied/")))
-
-
-async def send_all(session: Session[Any], arm: Arm, own: list[cases.Tool]) -> None:
-    sender = _Sender(session, arm, await quiet_mode(arm), Twins(arm, calls_differ))
-    simple, times = cases.DICTATED["simple"], 4 if session.settings.thorough else 1
-    await arm.send("bare", sender.ask(cases.dictate(simple), max_tokens=1))
-    first = await sender.dictate("auto/simple", simple)
-    tried_to_call = bool(first.tool_calls or MARKUP.search(first.reasoning_field + first.content))
-    shown = first.ok and (shows_tools(arm.view) or tried_to_call)
-    if shown:
-        await sender.optional_calls(first)
-        await sender.results()
-    if shown or _baseline_calls(session):
-        await sender.varied_calls(_VARIED_CALLS * times)
-    chosen = await sender.forced_choices(times)
-    await send_refusal_controls(arm, [first, *chosen], "tools", "tool_choice")
-    forced = any(reply.tool_calls for reply in chosen)
-    if forced:
-        await sender.forced_values()
-    await _cut_a_call(arm)
-    if own:
-        await sender.own(own)
-    thinking = await thinking_mode(arm) if (first.tool_calls or forced) and not sender.mode.thinks else None
-    if thinking:
-        sender.mode = thinking
-        await sender.after_reasoning(dictate=bool(first.tool_calls))
-
-
-def raw_text(arm: ArmView, whole: Reply) -> str:
-    reply = arm.reply(f"raw/{whole.key.removesuffix(WHOLE)}")
-    body = reply.body if reply and reply.ok and isinstance(reply.body, dict) else {}
-    return next((text for name in ("prompt", "text") if isinstance(text := body.get(name), str)), "")
+        steps = []
+        for number, calls in enumerate(map(cases.varied, range(_VARIED_CALLS * self.times))):
+            ask = self.ask(cases.dictate(calls), _PLAIN_CALL_TOKENS, stream=False)
+            steps.append(Step(f"varied/{number}", ask, tags={"calls": calls}))
+        await self.arm.play(steps)
