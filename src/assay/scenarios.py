@@ -5,11 +5,12 @@ from typing import Annotated, Any, Self
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from assay.records import Ask, Kind
+from assay.records import Ask, Kind, Reply, Turn
 
 SCENARIO_FORMAT = 1
 _Seconds = Annotated[float, Meta(ge=0, le=1e6)]
 _Text = Annotated[str, Meta(pattern=r"\S")]
+_FORMATTING = " \t\n,*`-"  # A known answer is compared without these.
 _SEEDS = 2**31  # Some servers take no larger one.
 _Count = Annotated[int, Meta(ge=1)]
 
@@ -42,6 +43,16 @@ class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     @property
     def waits(self) -> bool:
         return self.at_s is not None or self.after is not None
+
+    def continuing(self, history: tuple[Turn, ...], reply: Reply | None) -> Ask:
+        """The server chooses a call's id, so results that name none answer the reply's calls in order."""
+        answer, calls = (reply.answer, reply.tool_calls) if reply else ("", ())
+        call_ids = (call.id for call in calls)
+        turns = [*history, Turn("assistant", answer, tool_calls=calls)]
+        for turn in self.ask.turns:
+            is_unnamed_result = turn.role == "tool" and turn.answers_call is None
+            turns.append(replace(turn, answers_call=next(call_ids, None)) if is_unnamed_result else turn)
+        return self.ask.but(turns=tuple(turns))
 
 
 class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -98,6 +109,8 @@ def _problem(step: Step, earlier: dict[str, Step]) -> str | None:
 def _problem_of_judging(step: Step, steps: dict[str, Step]) -> str | None:
     if step.is_cancelled and (step.expects or step.control is not None):
         return "is cancelled, so it can have neither `expects` nor `control`"
+    if idle := next((text for text in step.expects if not text.strip(_FORMATTING)), None):
+        return f"expects {idle!r}, which every answer holds, since formatting is ignored"
     if step.control is None:
         return None
     if step.control == step.id or step.control not in steps:

@@ -1,17 +1,23 @@
-"""Sends stored requests again, byte for byte."""
+"""Sends stored requests again, byte for byte, and plays a scenario without judging it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from assay.audit.loop import wait_for
+from assay.audit.runner import check
 from assay.client.reply import parse
 from assay.client.secrets import is_loopback
 from assay.client.transport import Transport, encode_body, root_url
 from assay.errors import RunError
 from assay.evidence.run import Run
+from assay.probes import scenario as scenario_probe
+from assay.probes.framework import ArmView, Session
 from assay.quoting import printable_json, shell_command
-from assay.records import Exchange, Reply
+from assay.records import CANDIDATE, Exchange, Reply
+from assay.scenariofile import read_scenario
 from assay.settings import Settings
 
 
@@ -60,3 +66,27 @@ def send_again(stored: Stored, settings: Settings) -> Reply:
             await transport.close()
 
     return wait_for(send())
+
+
+@dataclass(frozen=True, slots=True)
+class Played:
+    replies: dict[str, Reply | None]  # by step, in the file's order; None if the run ended before it
+    warning: str | None
+
+
+def play_file(file: str, url: str, **values: Any) -> Played:
+    """Plays it once, whatever the replies are, and keeps no run."""
+    scenario = read_scenario(file)
+
+    async def play_once(session: Session[Any]) -> None:
+        await session.arms[0].play(scenario.again(scenario_probe.FIRST))
+
+    unjudged = replace(scenario_probe.PROBE, collect=play_once, judge=lambda view: ())
+    with TemporaryDirectory() as folder:
+        check(url, out=folder, page=False, custom=[unjudged], scenario=file, **values)
+        with Run.open(folder) as run:
+            view = ArmView(run, unjudged.name, CANDIDATE)
+            replies = {step.id: view.reply(scenario_probe.FIRST + step.id) for step in scenario.steps}
+            not_cold = view.not_cold(scenario_probe.FIRST) if scenario.cold else None
+            warning = not_cold and f"The cache was not reset: {not_cold}. {view.dialect.cache_reset_advice}"
+            return Played(replies, run.manifest.stopped or warning)

@@ -18,7 +18,7 @@ _COMMANDS = {
     "compare": "Compare two servers or saved runs: is the second worse?",
     "run": "Launch and audit a matrix of servers from a plan.",
     "judge": "Judge a saved run again, offline.",
-    "replay": "Send a stored request again.",
+    "replay": "Send a stored request again, or play a scenario.",
     "report": "Render a saved run as HTML, Markdown or JUnit XML.",
     "seal": "Record the digests of a run or model folder, and sign them.",
     "verify": "Check a sealed folder.",

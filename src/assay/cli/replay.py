@@ -1,13 +1,17 @@
 import json
 import os
+from pathlib import Path
 from typing import Any
 
 import click
 
-from assay.audit.replay import Stored, load, send_again
-from assay.cli.flags import given_settings, setting_flags
+from assay.audit.replay import Played, Stored, load, play_file, send_again
+from assay.audit.runner import check
+from assay.cli.flags import all_flag, given_settings, json_flag, setting_flags
+from assay.cli.output import StatusLine, finish
 from assay.client.reply import parse
 from assay.client.secrets import OWN_VARIABLE, SHARED_VARIABLE, with_own_key
+from assay.errors import InputError
 from assay.probes.framework.registry import build_settings
 from assay.quoting import printable_json
 from assay.records import Reply, printable
@@ -17,24 +21,80 @@ _SHOWN = 1200
 
 
 @click.command("replay")
-@click.argument("run", type=click.Path())
-@click.argument("exchanges", nargs=-1, required=True)
+@click.argument("source", metavar="RUN|SCENARIO", type=click.Path())
+@click.argument("exchanges", nargs=-1)
 @click.option("--url", metavar="URL", help="Send to this server. Default: the one that the run used.")
 @click.option("--curl", is_flag=True, help="Print curl commands, and send nothing.")
 @click.option("--offline", is_flag=True, help="Show the stored exchanges, and send nothing.")
+@click.option("--judge", is_flag=True, help="Give a verdict on the scenario's replies, and its exit code.")
+@click.option("--out", metavar="DIR", help="With --judge, the folder for the run.")
+@click.option("--model", metavar="ID", help="Model id for a scenario. Default: ask the server.")
+@click.option("--dialect", metavar="NAME", help="Kind of server for a scenario. Default: ask it.")
+@json_flag
+@all_flag
 @setting_flags([Role.CONNECTS])
 def command(
-    run: str, exchanges: tuple[str, ...], url: str | None, curl: bool, offline: bool, **values: Any
+    source: str,
+    exchanges: tuple[str, ...],
+    url: str | None,
+    curl: bool,
+    offline: bool,
+    judge: bool,
+    out: str | None,
+    as_json: bool,
+    show_all: bool,
+    **values: Any,
 ) -> None:
-    """Send EXCHANGES of a saved RUN again, and show the stored and the new reply.
+    """Send EXCHANGES of a saved RUN again, or play a SCENARIO file, and show the replies.
 
     Time-outs that you leave out are taken from the run. OPENAI_API_KEY is sent only to --url, or to loopback.
 
     \b
-    Example:
+    Examples:
       assay replay runs/speculative completion-0003
+      assay replay burst.yaml --url http://127.0.0.1:8000 --judge
+
+    Exit codes with --judge: 0 pass, 1 fail, 2 could not run, 3 inconclusive.
     """
     given = given_settings(values)
+    if not judge:
+        _refuse("--judge", out=out, json=as_json, all=show_all)
+    if exchanges:
+        _refuse("a scenario and no ids", judge=judge, model=values["model"], dialect=values["dialect"])
+        _replay_exchanges(source, exchanges, url, given, curl=curl, offline=offline)
+        return
+    if Path(source).expanduser().is_dir():
+        raise click.UsageError("Missing argument 'EXCHANGES...'. Give ids that a finding of this run lists.")
+    _refuse("a saved run and ids", curl=curl, offline=offline)
+    if url is None:
+        raise InputError("A scenario names no server. Add --url, or for a saved run, the ids of exchanges.")
+    if judge:
+        with StatusLine() as progress:
+            result = check(url, out=out, progress=progress, probes="scenario", scenario=source, **given)
+        finish(result, as_json, show_all)
+    _show_played(play_file(source, url, **given))
+
+
+def _refuse(needed: str, **flags: object) -> None:
+    for name, value in flags.items():
+        if value:
+            raise InputError(f"--{name} needs {needed}. Give that, or leave --{name} out.")
+
+
+def _show_played(played: Played) -> None:
+    for step, reply in played.replies.items():
+        click.secho(printable(step), bold=True)
+        if reply is None:
+            click.echo("  no reply: the run ended first")
+        else:
+            _show(f"beside {reply.in_flight} others", reply)
+    if played.warning:
+        click.echo(printable(played.warning), err=True)
+
+
+def _replay_exchanges(
+    run: str, exchanges: tuple[str, ...], url: str | None, given: dict[str, Any], *, curl: bool, offline: bool
+) -> None:
     for stored in load(run, exchanges, url):
         settings = build_settings(given, stored.time_outs)
         if curl:

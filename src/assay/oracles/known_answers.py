@@ -1,15 +1,21 @@
 """Judges a reply by an answer that was planted in its prompt."""
 
 import re
+from collections.abc import Sequence
 
 from assay.oracles.checks import RIGHT, Wrong
 from assay.records import Reply, excerpt
 
 
-def missed(reply: Reply) -> Wrong | None:
-    """Why the answer does not hold every code under the request's tag `codes`."""
-    unformatted = re.sub(r"[\s,*`-]", "", reply.answer)
-    lost = " and ".join(code for code in reply.tags["codes"] if code not in unformatted)
-    if lost:
-        return Wrong(f"{lost} was planted, and the answer is {excerpt(reply.answer.strip(), 50)}")
+def missed(reply: Reply, codes: Sequence[str] = ()) -> Wrong | None:
+    """Why an answer does not hold all `codes`, which default to those under the request's tag `codes`."""
+    for choice in reply.each_choice:
+        answer = _unformatted(choice.answer)
+        lost = " and ".join(code for code in codes or reply.tags["codes"] if _unformatted(code) not in answer)
+        if lost:
+            return Wrong(f"{lost} was planted, and the answer is {excerpt(choice.answer.strip(), 50)}")
     return RIGHT
+
+
+def _unformatted(text: str) -> str:
+    return re.sub(r"[\s,*`-]", "", text)

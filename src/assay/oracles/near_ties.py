@@ -3,10 +3,12 @@
 import math
 from typing import NamedTuple
 
-from assay.oracles.equivalence import quote_difference, shared_length
+from assay.oracles.checks import RIGHT, Wrong
+from assay.oracles.equivalence import quote_difference, shared_length, trimmed, whole_text
 from assay.records import Ending, Logprob, Reply
 
 _LONGEST_WORD = 12  # characters; how far before the first differing one the tokens may have diverged
+_CLEAR_LEAD_NATS = 1.5  # Quantised kernels move a logprob by some tenths between batch sizes.
 
 
 class Divergence(NamedTuple):
@@ -39,6 +41,23 @@ def divergence(reference: Reply, other: Reply) -> Divergence | None:
         return Divergence(at, None, None, quoted)
     lead = min(probability(best) - probability(taken) for best, taken in known)
     return Divergence(at, lead, min(best - taken for best, taken in known), quoted)
+
+
+def difference(reply: Reply, control: Reply) -> Wrong | None:
+    """Only a suspicion: `diverges_clearly` says whether rounding explains it."""
+    got, wanted = trimmed(whole_text(reply)), trimmed(whole_text(control))
+    one_is_cut_sooner = reply.ask.token_limit != control.ask.token_limit and not divergence(control, reply)
+    if got == wanted or (one_is_cut_sooner and not reply.tool_calls and not control.tool_calls):
+        return RIGHT
+    return Wrong(f"the reply is {quote_difference(got, wanted)}")
+
+
+def diverges_clearly(reference: Reply, other: Reply, *, dictated: bool) -> bool:
+    """At no near tie. Where the reference has no logprobs to show that, only dictated text is certain."""
+    diverged = divergence(reference, other)
+    if diverged is None:
+        return False
+    return dictated if diverged.odds is None else diverged.odds > _CLEAR_LEAD_NATS
 
 
 def _margin(entry: Logprob, other: bytes, place: int) -> tuple[float, float] | None:

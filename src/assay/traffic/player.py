@@ -87,8 +87,4 @@ class _Player:
     def _with_history(self, step: Step) -> Ask:
         if not step.continues or step.after is None:
             return step.ask
-        reply = self._server.reply_to(step.after)
-        answer = Turn(
-            "assistant", reply.answer if reply else "", tool_calls=reply.tool_calls if reply else ()
-        )
-        return step.ask.but(turns=(*self._conversations[step.after], answer, *step.ask.turns))
+        return step.continuing(self._conversations[step.after], self._server.reply_to(step.after))

@@ -57,6 +57,17 @@ class ArmView:
         reply = self.reply(key)
         return self.dialect.rendered(reply) if reply and reply.ok else None
 
+    def not_cold(self, prefix: str) -> str | None:
+        """Why the cold scenario whose ids begin with `prefix` met a cache that was not empty."""
+        resets = list(self.replies(f"reset/{prefix}"))
+        if failed := next((reply for reply in resets if not self.dialect.cache_was_reset(reply)), None):
+            return failed.failure or "the server declined"
+        if cached := min(
+            (reply.usage.cached_tokens or 0 for reply in self.replies(prefix) if reply.ok), default=0
+        ):
+            return f"every step found at least {cached} of its tokens in it"
+        return None if resets else "the server has no route for that"
+
     def keys(self, prefix: str = "") -> list[str]:
         """In the order that they finished."""
         return [key for key in self._run.exchanges.keys(self._probe, self.name) if key.startswith(prefix)]
