@@ -6,6 +6,8 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 
+from msgspec.structs import replace
+
 from assay.audit.time_left import Forecast, work_of
 from assay.audit.turns import Lane, Turns
 from assay.client.spending import Tokens, likely_tokens, most_tokens, tokens_spent
@@ -25,6 +27,13 @@ def seconds_to_collect(settings: Settings, began: float) -> float | None:
     if settings.minutes is None:
         return None
     return began + 60 * settings.minutes * _COLLECTING_SHARE - time.monotonic()
+
+
+def with_caps_of(given: Settings, stored: Settings) -> Settings:
+    """A resumed run has the caps of its own command line."""
+    return replace(
+        stored, minutes=given.minutes, token_budget=given.token_budget, max_in_flight=given.max_in_flight
+    )
 
 
 class Budget:

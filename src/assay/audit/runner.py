@@ -1,5 +1,6 @@
 """`check`, `compare` and `judge`: validate, collect, judge, report."""
 
+import asyncio
 import contextlib
 import time
 from collections.abc import Iterable, Sequence
@@ -7,9 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from assay.audit import collection, pairing
+from assay.audit.budget import seconds_to_collect, with_caps_of
 from assay.audit.crash import ServerLost, server_lost
 from assay.audit.folders import output_folder
 from assay.audit.gates import save_obstacle, with_gates
@@ -22,8 +22,8 @@ from assay.audit.target import Source, Target, known_keys, resolve
 from assay.client.secrets import request_headers, with_own_key
 from assay.client.transfer import CannotConnect
 from assay.client.transport import Transport, root_url
-from assay.errors import AssayError, InputError, RunError, explained
-from assay.evidence.manifest import Manifest
+from assay.errors import AssayError, InputError, RunError, ServerError, explained
+from assay.evidence.manifest import ArmRecord, Manifest
 from assay.evidence.run import Run, is_run, refuse_occupied
 from assay.probes.framework import Probe
 from assay.probes.framework.registry import all_probes, build_settings, refuse_idle_gates
@@ -244,7 +244,7 @@ async def _collect(
             )
             transports[name].throttle.say = progress.say
             connections.push_async_callback(transports[name].close)
-            records[name] = await collection.identify(target, settings, transports[name])
+            records[name] = await _identify_in_time(target, settings, transports[name], started)
         # Created only now, so that a wrong URL or key leaves no folder behind.
         run = run or stack.enter_context(Run.create(folder, job.manifest))
         for name, record in records.items():
@@ -252,10 +252,7 @@ async def _collect(
         for name, source in job.saved.items():
             collection.copy_saved(run, name, source)
         run.manifest.stopped = None
-        caps = {name: getattr(job.settings, name) for name in ("minutes", "token_budget", "max_in_flight")}
-        run.manifest.settings = msgspec.structs.replace(
-            run.manifest.settings, **caps
-        )  # A resume has its own.
+        run.manifest.settings = with_caps_of(job.settings, run.manifest.settings)
         try:
             await collection.collect(run, job.probes, transports, progress, started)
         except Unresponsive as error:
@@ -271,6 +268,17 @@ async def _collect(
         collection.scan_logs(run, job.logs, keys)
         run.save()
         return run
+
+
+async def _identify_in_time(
+    target: Target, settings: Settings, transport: Transport, started: float
+) -> ArmRecord:
+    try:
+        async with asyncio.timeout(seconds_to_collect(settings, started)):
+            return await collection.identify(target, settings, transport)
+    except TimeoutError as error:
+        message = f"--minutes ran out before {transport.url} said what it serves. Allow more."
+        raise ServerError(message) from error
 
 
 def _abandon(run: Run, error: BaseException, progress: Progress) -> None:

@@ -1,4 +1,4 @@
-"""Finds the rules: every `Rule` in a module of `assay.oracles.rules`."""
+"""Finds the rules: each in a module of `assay.oracles.rules`, and the entry points of `assay.rules`."""
 
 import importlib
 import pkgutil
@@ -7,6 +7,7 @@ from functools import cache
 import assay.oracles.rules
 from assay.oracles.checks import Rule
 from assay.oracles.rules.validity import VALIDITY
+from assay.plug_ins import plug_ins
 
 
 @cache
@@ -16,4 +17,5 @@ def all_rules() -> tuple[Rule, ...]:
     for listed in pkgutil.iter_modules(assay.oracles.rules.__path__):
         module = importlib.import_module(f"assay.oracles.rules.{listed.name}")
         found += [value for value in vars(module).values() if isinstance(value, Rule)]
-    return tuple(dict.fromkeys(found))
+    own = tuple(dict.fromkeys(found))
+    return (*own, *plug_ins("assay.rules", Rule, own, lambda rule: rule.check.id))

@@ -1,14 +1,14 @@
 """Finds the dialects: Assay's own, and those that other packages give as `assay.dialects` entry points."""
 
 from functools import cache
-from importlib.metadata import entry_points
 
 from assay.client.dialects.base import Dialect
 from assay.client.dialects.llamacpp import LlamaCpp
 from assay.client.dialects.ollama import Ollama
 from assay.client.dialects.sglang import Sglang
 from assay.client.dialects.vllm import Engine, Vllm
-from assay.errors import InputError, UnknownName
+from assay.errors import UnknownName
+from assay.plug_ins import plug_ins
 
 DIALECTS: tuple[Dialect, ...] = (Vllm(), Engine(), Sglang(), LlamaCpp(), Ollama())
 
@@ -16,19 +16,9 @@ DIALECTS: tuple[Dialect, ...] = (Vllm(), Engine(), Sglang(), LlamaCpp(), Ollama(
 @cache
 def all_dialects() -> dict[str, Dialect]:
     """Other packages' come first, since a fork often answers as the server that it came from."""
-    own, found = {dialect.name: dialect for dialect in (*DIALECTS, Dialect())}, {}
-    for entry in entry_points(group="assay.dialects"):
-        try:
-            loaded = entry.load()
-            dialect = loaded() if isinstance(loaded, type) else loaded
-        except Exception as error:
-            raise InputError(
-                f"The dialect {entry.value} cannot be loaded ({error}). Fix or remove it."
-            ) from error
-        if not isinstance(dialect, Dialect) or dialect.name in own or dialect.name in found:
-            raise InputError(f"{entry.value} is not a Dialect with a name of its own. Fix or remove it.")
-        found[dialect.name] = dialect
-    return found | own
+    own = (*DIALECTS, Dialect())
+    added = plug_ins("assay.dialects", Dialect, own, lambda dialect: dialect.name)
+    return {dialect.name: dialect for dialect in (*added, *own)}
 
 
 def dialect_named(name: str) -> Dialect:

@@ -5,6 +5,7 @@ from assay.probes.framework.probe import NoOptions, Probe
 from assay.probes.framework.session import Arm, Session
 from assay.probes.framework.tally import Blame, Check, Observation, tally
 from assay.probes.framework.view import ArmView, View
+from assay.traffic.scenario import Step
 
 __all__ = [
     "Arm",
@@ -15,6 +16,7 @@ __all__ = [
     "Observation",
     "Probe",
     "Session",
+    "Step",
     "View",
     "controlled",
     "send_controlled",

@@ -3,7 +3,6 @@
 import importlib
 import pkgutil
 from functools import cache
-from importlib.metadata import entry_points
 from typing import Any
 
 import msgspec
@@ -11,6 +10,7 @@ import msgspec
 import assay.probes
 from assay.client.dialects.registry import chosen_dialect
 from assay.errors import InputError, UnknownName
+from assay.plug_ins import plug_ins
 from assay.probes.framework.probe import Probe, invalid_setting
 from assay.settings import Option, Role, Settings, describe, flag_name
 
@@ -23,17 +23,9 @@ def all_probes() -> dict[str, Probe[Any]]:
     """By name, in the order that they run."""
     modules = (module.name for module in pkgutil.iter_modules(assay.probes.__path__))
     found = [getattr(importlib.import_module(f"assay.probes.{name}"), "PROBE", None) for name in modules]
-    for entry in entry_points(group="assay.probes"):
-        try:
-            probe = entry.load()
-        except Exception as error:
-            raise InputError(
-                f"The probe {entry.value} cannot be loaded ({error}). Fix or remove it."
-            ) from error
-        if not isinstance(probe, Probe) or any(probe.name == other.name for other in found if other):
-            raise InputError(f"{entry.value} is not a Probe with a name of its own. Fix or remove it.")
-        found.append(probe)
-    return {probe.name: probe for probe in sorted(filter(None, found), key=lambda p: (p.order, p.name))}
+    own: list[Probe[Any]] = [probe for probe in found if probe]
+    probes = own + plug_ins("assay.probes", Probe, own, lambda probe: probe.name)
+    return {probe.name: probe for probe in sorted(probes, key=lambda probe: (probe.order, probe.name))}
 
 
 @cache
