@@ -42,6 +42,10 @@ class ArmView:
     def bos_token(self) -> str | None:
         return self.dialect.bos_token(self.server.says)
 
+    @property
+    def has_reasoning_parser(self) -> bool:
+        return self.dialect.has_reasoning_parser(self.server.says)
+
     def tokenized(self, key: str) -> list[int] | None:
         """What `Arm.tokenize` got."""
         reply = self.reply(key)

@@ -6,18 +6,16 @@ the server shows that it has it, the baseline obeys it, or the user relies on it
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from assay.client.dialects.base import dig
-from assay.probes.framework import Arm, ArmView, Blame, Check, Observation, View, tally
+from assay.oracles.checks import RIGHT, Outcome, Skipped, Wrong, observation_of, observed, right_keys
+from assay.oracles.equivalence import shared_length
+from assay.probes.framework import ArmView, Blame, Check, Observation, View, tally
 from assay.probes.framework.refusals import refuses_fields
-from assay.probes.framework.symptoms import right_keys
-from assay.probes.framework.thinking import SWITCHES, TRIVIAL, asked_off, reasoned, switch_fields, thought
-from assay.probes.framework.twins import WHOLE, shared_length
-from assay.records import Finding, Kind, Reply, Request
+from assay.probes.framework.stream_pairs import WHOLE
+from assay.probes.framework.thinking import SWITCHES, asked_off, reasoned, thought
+from assay.records import Ending, Finding, Reply
 
-Build = Callable[..., Request]
 SWITCH = Check(
     "reasoning.switch",
     "reasoning can be switched off and on",
@@ -39,61 +37,22 @@ BUDGET = Check(
     speculation_cause="Drafted tokens may escape it: retry with speculation off.",
 )
 NO_REASONING = "the model does not reason, or you turned that off"
-_BUDGETS = (2, 5, 8, 11)
-_SLACK_WORDS = 6
-_PAST_BUDGET_TOKENS = 64  # A server may add a closing phrase of its own.
-_EFFORT_TOKENS = 512
+_SLACK_WORDS = 6  # A server may add a closing phrase of its own.
+_CHARACTERS_A_TOKEN = 4
+_MORE_EFFORT = 1.5  # times the reasoning; less may be chance
 
 
-async def send_rendered(arm: Arm) -> None:
-    """The prompt under each switch, by a route that the chat route's faults do not touch."""
-    for name, on in (("on", True), ("off", False)):
-        body = {"model": arm.server.model, "messages": [{"role": "user", "content": TRIVIAL}]}
-        body["chat_template_kwargs"] = switch_fields(on)["chat_template_kwargs"]
-        if request := arm.dialect.render(body):
-            await arm.send(f"render/{name}", request)
-        elif arm.dialect.tokenize(arm.server.model, ""):
-            await arm.post(f"render/{name}", "/tokenize", body)
-
-
-async def send_efforts(arm: Arm, puzzle: Build) -> None:
-    for effort in ("low", "high"):
-        reply = await arm.send(f"effort/{effort}", puzzle(reasoning_effort=effort, max_tokens=1))
-        if request := arm.dialect.render(reply.request.body or {}):
-            await arm.send(f"effort/{effort}/render", request)
-        elif reply.ok and not (reply.prompt_text or reply.prompt_token_ids):
-            await arm.send(
-                f"effort/{effort}/whole", puzzle(reasoning_effort=effort, max_tokens=_EFFORT_TOKENS)
-            )
-
-
-async def send_budgets(arm: Arm, puzzle: Build, repeats: int) -> None:
-    if not (field := arm.dialect.thinking_budget_field):
-        return
-    for number, budget in enumerate(size + turn for turn in range(repeats) for size in _BUDGETS):
-        given: dict[str, Any] = {field: budget, "max_tokens": budget + _PAST_BUDGET_TOKENS}
-        await arm.send(f"budget/{budget}", puzzle(stream=number % 2 == 0, tags={"budget": budget}, **given))
-    # Only a server that knows the field can object to its value.
-    await arm.send("budget-known", puzzle(kind=Kind.CONTROL, stream=False, max_tokens=1, **{field: "some"}))
-
-
-def _prompt(reply: Reply | None) -> Any:
+def _prompt(arm: ArmView, key: str) -> str | list[int] | None:
+    """As the reply under `key` shows it, whether that generated, rendered or tokenised."""
+    reply = arm.reply(key)
     if reply is None or not reply.ok:
         return None
-    return (
-        reply.prompt_text or reply.prompt_token_ids or dig(reply.body, "prompt") or dig(reply.body, "tokens")
-    )
+    return reply.prompt_text or reply.prompt_token_ids or arm.rendered(key) or arm.tokenized(key)
 
 
 def template_has_switch(arm: ArmView) -> bool:
-    on, off = _prompt(arm.reply("render/on")), _prompt(arm.reply("render/off"))
-    return bool(on and off and on != off) or SWITCHES[0] in str(
-        dig(arm.server.says, "/props", "chat_template")
-    )
-
-
-def _same_prompt(first: Reply, second: Reply) -> bool:
-    return (_prompt(first), first.usage.prompt_tokens) == (_prompt(second), second.usage.prompt_tokens)
+    on, off = _prompt(arm, "render/on"), _prompt(arm, "render/off")
+    return bool(on and off and on != off) or SWITCHES[0] in (arm.chat_template or "")
 
 
 def _still_reasons(arm: ArmView) -> Reply | None:
@@ -108,43 +67,48 @@ def _switch(arm: ArmView) -> Iterator[Observation]:
         yield Observation("asked", (own.id,), problem, symptom="asked")
     on, off = arm.reply("answer/on") or arm.reply("switch/on"), arm.reply("answer/off")
     if on and off:
-        seen = partial(Observation, "switch", (off.id, on.id))
-        if not (on.ok and off.ok):
-            yield seen(skipped=f"refused: {on.failure or off.failure}")
-        elif reasoned(on) and not reasoned(off):
-            yield seen()
-        elif _same_prompt(on, off) and (reasoned(off) or template_has_switch(arm)):
-            does = "reasons" if reasoned(off) else "does not reason"
-            yield seen(
-                f"enable_thinking changes nothing: the prompt is the same, and the model {does} either way"
-            )
-        else:
-            yield seen(
-                skipped="the model does not follow its template's switch" if reasoned(off) else NO_REASONING
-            )
+        yield observation_of("switch", (off.id, on.id), _follows_switch(arm, on, off))
+
+
+def _follows_switch(arm: ArmView, on: Reply, off: Reply) -> Outcome:
+    if not (on.ok and off.ok):
+        return Skipped(f"refused: {on.failure or off.failure}")
+    if reasoned(on) and not reasoned(off):
+        return RIGHT
+    same = _prompt(arm, on.key) == _prompt(arm, off.key) and on.usage.prompt_tokens == off.usage.prompt_tokens
+    if same and (reasoned(off) or template_has_switch(arm)):
+        does = "reasons" if reasoned(off) else "does not reason"
+        return Wrong(f"enable_thinking changes nothing: the prompt is the same, and the model {does} either way")
+    return Skipped("the model does not follow its template's switch" if reasoned(off) else NO_REASONING)
 
 
 def _effort(arm: ArmView) -> Iterator[Observation]:
-    if (none := arm.reply("answer/none")) and none.ok:
+    none, low, high = (arm.reply(key) for key in ("answer/none", "effort/low", "effort/high"))
+    if none and none.ok:
         problem = "reasoning_effort 'none' still reasons" if reasoned(none) else None
         yield Observation("none", (none.id,), problem, symptom="none")
-    low, high = arm.reply("effort/low"), arm.reply("effort/high")
-    if not (low and high):
-        return
-    seen = partial(Observation, "levels", (low.id, high.id), symptom="levels")
-    prompts = [_prompt(arm.reply(f"{reply.key}/render") or reply) for reply in (low, high)]
-    wholes = [arm.reply(f"{reply.key}/whole") for reply in (low, high)]
-    less, more = (
-        reply.usage.reasoning_tokens or len(thought(reply)) // 4 if reply else 0 for reply in wholes
-    )
+    if low and high:
+        yield observation_of("levels", (low.id, high.id), _levels_differ(arm, low, high))
+
+
+def _levels_differ(arm: ArmView, low: Reply, high: Reply) -> Outcome:
     if not (low.ok and high.ok):
-        yield seen(skipped=f"refused: {low.failure or high.failure}")
-    elif prompts[0] != prompts[1] or low.usage.prompt_tokens != high.usage.prompt_tokens or more > 1.5 * less:
-        yield seen()
-    elif all(prompts):
-        yield seen("reasoning_effort 'low' and 'high' give the same prompt")
-    else:
-        yield seen(f"reasoning_effort 'low' gave about {less} tokens of reasoning, and 'high' {more}")
+        return Skipped(f"refused: {low.failure or high.failure}")
+    if not (_prompt(arm, high.key) or arm.keys(f"{high.key}/")):
+        return Skipped("the run ended before both levels were seen")
+    first, second = (_prompt(arm, f"{one.key}/render") or _prompt(arm, one.key) for one in (low, high))
+    less, more = (_reasoning_tokens(arm.reply(f"{one.key}/whole")) for one in (low, high))
+    if first != second or low.usage.prompt_tokens != high.usage.prompt_tokens or more > _MORE_EFFORT * less:
+        return RIGHT
+    if first:
+        return Wrong("reasoning_effort 'low' and 'high' give the same prompt", "levels")
+    return Wrong(f"reasoning_effort 'low' gave about {less} tokens of reasoning, and 'high' {more}", "levels")
+
+
+def _reasoning_tokens(reply: Reply | None) -> int:
+    if reply is None:
+        return 0
+    return reply.usage.reasoning_tokens or len(thought(reply)) // _CHARACTERS_A_TOKEN
 
 
 def _effort_claim(arm: ArmView) -> str | None:
@@ -152,24 +116,23 @@ def _effort_claim(arm: ArmView) -> str | None:
 
 
 def _budget(arm: ArmView) -> Iterator[Observation]:
+    if not arm.dialect.thinking_budget_field:
+        yield Observation("", (), skipped="no budget field is known for this server")
     free = arm.reply(f"puzzle{WHOLE}")
     unbounded = thought(free).split() if free else []
     for reply in arm.replies("budget/"):
-        seen, budget = partial(Observation, reply.key, (reply.id,)), reply.tags["budget"]
+        budget, answered = reply.tags["budget"], bool(reply.answer.strip())
         words, allowed = thought(reply).split(), budget + _SLACK_WORDS
-        # Each word is at least a token, and words shared with the unbounded reply are the model's own.
-        own_words = shared_length(words, unbounded)
-        endless = (
-            words and reply.finish_reason == "length" and not reply.answer.strip() and len(words) > allowed
-        )
+        endless = reply.ending is Ending.LIMIT and not answered and len(words) > allowed
         if not reply.ok:
-            yield seen(skipped=f"refused: {reply.failure}")
-        elif own_words > allowed or endless:
-            yield seen(f"{len(words)} words of reasoning for a budget of {budget} tokens")
+            yield observed(reply, Skipped(f"refused: {reply.failure}"))
+        # Each word is at least a token, and words shared with the unbounded reply are the model's own.
+        elif shared_length(words, unbounded) > allowed or endless:
+            yield observed(reply, Wrong(f"{len(words)} words of reasoning for a budget of {budget} tokens"))
         elif len(unbounded) <= allowed:
-            yield seen(skipped="the model reasons too briefly to meet a budget")
-        elif len(words) <= allowed or (reply.answer.strip() and len(words) < len(unbounded)):
-            yield seen()
+            yield observed(reply, Skipped("the model reasons too briefly to meet a budget"))
+        elif len(words) <= allowed or (answered and len(words) < len(unbounded)):
+            yield observed(reply, RIGHT)
 
 
 def _obeyed(view: View[Any], observe: Callable[[ArmView], Iterator[Observation]]) -> bool:
@@ -177,7 +140,7 @@ def _obeyed(view: View[Any], observe: Callable[[ArmView], Iterator[Observation]]
 
 
 def gating(check: Check, gates: bool) -> Check:
-    return replace(check, blame=Blame.PROTOCOL) if gates else check
+    return replace(check, blame=Blame.PROTOCOL if gates else Blame.EXTENSION)
 
 
 def judge(view: View[Any]) -> Iterator[Finding]:
@@ -192,10 +155,5 @@ def judge(view: View[Any]) -> Iterator[Finding]:
     worked = right_keys(_effort(baseline)) if baseline else []
     regressed = any(seen.problem and seen.key in worked for seen in _effort(arm))
     yield tally(view, gating(EFFORT, regressed), _effort, _effort_claim(arm))
-    known = (reply := arm.reply("budget-known")) is not None and refuses_fields(reply)
-    unknown = [Observation("", (), skipped="no budget field is known for this server")]
-    yield tally(
-        view,
-        gating(BUDGET, known or _obeyed(view, _budget)),
-        lambda arm: _budget(arm) if arm.keys("budget/") else unknown,
-    )
+    validated = any(map(refuses_fields, arm.replies("budget-known")))
+    yield tally(view, gating(BUDGET, validated or _obeyed(view, _budget)), _budget)

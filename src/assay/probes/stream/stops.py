@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
 from itertools import pairwise
 
+from assay.oracles.checks import RIGHT, Skipped, Wrong, observed
+from assay.oracles.equivalence import quote_difference, trimmed
 from assay.probes.framework import Arm, ArmView, Check, Observation, controlled, send_controlled
-from assay.probes.framework.symptoms import Breach, observed_in
-from assay.probes.framework.thinking import Mode
-from assay.probes.framework.twins import parting, trimmed
-from assay.probes.stream import texts
-from assay.records import Reply, excerpt
+from assay.probes.framework.control import was_retried
+from assay.records import Ask, Ending, Reply, Request, excerpt
 
 STOP = Check(
     "stream.stop",
@@ -18,12 +16,11 @@ STOP = Check(
     "The server ignores a stop string, cuts the text at the wrong place, or lets the length limit win.",
     speculation_cause="A stop inside an accepted draft may be missed: retry with speculation off.",
 )
-_NEVER = "§§"
-_SHORT = "river stone market winter"
+SHORT_TEXT = "river stone market winter"
 _PAST_THE_END = re.compile(r"\s*(?:<\|[^|]*(?:end|eot)[^|]*\|>|<end_of_turn>|</s>|\nuser\n)\s*\S")
 
 
-def _stops(reference: Reply, count: int) -> Iterator[list[str]]:
+def _stops(reference: Reply, count: int) -> Iterator[tuple[str, ...]]:
     """A whole word, the inside of one, or a span of two. A later stop is listed first, and must lose."""
     text = reference.answer
     words = list(re.finditer(r"\S+", text))
@@ -34,83 +31,80 @@ def _stops(reference: Reply, count: int) -> Iterator[list[str]]:
         if len(stop) > 1 and text[:place].strip() and place not in seen and stop not in reference.reasoning:
             seen.add(place)
             later = text.find(last) > place + len(stop) and last not in reference.reasoning
-            yield [last, stop] if later else [stop]
+            yield (last, stop) if later else (stop,)
 
 
-async def send_stops(arm: Arm, name: str, build: texts.Build, reference: Reply, count: int) -> None:
+def unmet_stop(reference: Reply) -> tuple[str]:
+    """It never comes, but the reply ends with its start: what was held back must be released."""
+    return (reference.answer.rstrip()[-3:] + "§§",)
+
+
+async def send_stops(arm: Arm, name: str, ask: Ask, reference: Reply, count: int) -> None:
     if not reference.ok or not reference.answer.strip():
         return
-    # A stop that never comes, but whose start the reply ends with: what was held back must be released.
-    unmet = [reference.answer.rstrip()[-3:] + _NEVER]
-    confirmed = False
+    unmet, tags, confirmed = unmet_stop(reference), {"unstopped": reference.answer}, False
     for number, stop in enumerate((*_stops(reference, count), unmet)):
         key = f"stop/{name}/{number}"
-        streamed = number % 2 == 0 and stop is not unmet  # `stream.text` streams that one.
-        ask = partial(build, stream=streamed, tags={"unstopped": reference.answer})
-        case, control = ask(stop=stop), ask()
-        reply = await arm.send(key, case)
-        if not confirmed and not _plain_breach(reply):
-            await send_controlled(arm, key, lambda _, r=case: r, lambda _, r=control: r, _misplaced)  # type: ignore[misc]
+        control = ask.but(stream=number % 2 == 0 and stop != unmet)  # `stream.text` streams that one.
+        reply = await arm.ask(key, control.but(stop=stop), tags=tags)
+        if not confirmed and not _certain_fault(reply):
+            await _confirm(arm, reply, arm.request(control, tags=tags))
         confirmed = confirmed or bool(_observe(arm.view, reply).problem)
-        if reply.finish_reason == "stop" and stop is not unmet and (spent := reply.usage.completion_tokens):
-            await arm.send(f"{key}/tight", ask(stop=stop, max_tokens=spent + 1))
+        spent = reply.usage.completion_tokens
+        if reply.ending is Ending.STOP and stop != unmet and spent:
+            await arm.ask(f"{key}/tight", control.but(stop=stop, max_tokens=spent + 1), tags=tags)
 
 
-async def send_end_of_turn(arm: Arm, mode: Mode) -> None:
-    """The same turn stands in the history, so a drafter proposes the EOS and what followed it."""
-    ask = {"role": "user", "content": texts.dictate(_SHORT)}
-    messages = [ask, {"role": "assistant", "content": _SHORT}, ask]
-    await arm.send("eos", texts.chat(arm, mode, messages, 24)(skip_special_tokens=False))
+async def _confirm(arm: Arm, suspect: Reply, control: Request) -> None:
+    await send_controlled(arm, suspect.key, lambda _: suspect.request, lambda _: control, _misplaced)
 
 
 def _expected(reply: Reply) -> tuple[str, str | None]:
     """The text that the reply should hold, and the stop that should end it."""
     text: str = reply.tags["unstopped"]
-    stops = [stop for stop in (reply.request.body or {}).get("stop", ()) if stop in text]
-    stop = min(stops, key=text.find, default=None)
+    stop = min((stop for stop in reply.ask.stop if stop in text), key=text.find, default=None)
     return trimmed(text.partition(stop)[0] if stop else text), stop
 
 
-def _plain_breach(reply: Reply) -> Breach | None:
+def _certain_fault(reply: Reply) -> Wrong | None:
     """What no near tie can explain."""
     wanted, stop = _expected(reply)
     if not reply.ok or stop is None:
         return None
     if stop in reply.answer:
         rest = excerpt(reply.answer[reply.answer.find(stop) :], 40)
-        return Breach("runs-past", f"the text runs past the stop {stop!r}: {rest}")
-    if trimmed(reply.answer) == wanted and reply.finish_reason != "stop":
+        return Wrong(f"the text runs past the stop {stop!r}: {rest}", "runs-past")
+    if trimmed(reply.answer) == wanted and reply.ending is not Ending.STOP:
         problem = f"it ends at the stop {stop!r}, but with finish reason {reply.finish_reason!r}"
-        return Breach("finish-reason", problem)
+        return Wrong(problem, "finish-reason")
     return None
 
 
-def _misplaced(reply: Reply) -> str | None:
+def _misplaced(reply: Reply) -> Wrong | None:
     wanted, got = _expected(reply)[0], trimmed(reply.answer)
-    stops = (reply.request.body or {}).get("stop")
-    return None if got == wanted else f"with the stops {stops}, the text is {parting(got, wanted)}"
+    if got == wanted:
+        return RIGHT
+    return Wrong(f"with the stops {[*reply.ask.stop]}, the text is {quote_difference(got, wanted)}", "misplaced")
 
 
 def _observe(arm: ArmView, reply: Reply) -> Observation:
-    seen = partial(Observation, reply.key, (reply.id,))
     if not reply.ok:
-        return seen(skipped=reply.failure)
-    if (breach := _plain_breach(reply)) or not _misplaced(reply):
-        return observed_in(reply, breach)
-    if arm.exchange(f"{reply.key}~control1") is None:
-        return seen(skipped="the text took another way")
-    return controlled(arm, reply.key, _misplaced)._replace(symptom="misplaced")
+        return observed(reply, Skipped(reply.failure))
+    if _certain_fault(reply) or not _misplaced(reply):
+        return observed(reply, _certain_fault(reply))
+    if not was_retried(arm, reply.key):
+        return observed(reply, Skipped("the text took another way"))
+    return controlled(arm, reply.key, _misplaced)
 
 
 def _end_of_turn(arm: ArmView) -> Iterator[Observation]:
     for reply in arm.replies("eos"):
         text = reply.answer.lstrip()
-        if reply.ok and text.startswith(_SHORT) and _PAST_THE_END.match(text, len(_SHORT)):
-            yield observed_in(
-                reply, Breach("eos", f"the text runs past the end of its turn: {excerpt(text)}")
-            )
-        elif reply.ok and text.startswith(_SHORT) and reply.finish_reason == "stop":
-            yield observed_in(reply, None)
+        dictated = reply.ok and text.startswith(SHORT_TEXT)
+        if dictated and _PAST_THE_END.match(text, len(SHORT_TEXT)):
+            yield observed(reply, Wrong(f"the text runs past the end of its turn: {excerpt(text)}", "eos"))
+        elif dictated and reply.ending is Ending.STOP:
+            yield observed(reply, RIGHT)
 
 
 def observe_stops(arm: ArmView) -> Iterator[Observation]:
