@@ -78,7 +78,9 @@ def _follows_switch(arm: ArmView, on: Reply, off: Reply) -> Outcome:
     same = _prompt(arm, on.key) == _prompt(arm, off.key) and on.usage.prompt_tokens == off.usage.prompt_tokens
     if same and (reasoned(off) or template_has_switch(arm)):
         does = "reasons" if reasoned(off) else "does not reason"
-        return Wrong(f"enable_thinking changes nothing: the prompt is the same, and the model {does} either way")
+        return Wrong(
+            f"enable_thinking changes nothing: the prompt is the same, and the model {does} either way"
+        )
     return Skipped("the model does not follow its template's switch" if reasoned(off) else NO_REASONING)
 
 

@@ -80,7 +80,9 @@ def _leak(reply: Reply, known: str) -> Wrong | None:
         return Wrong(problem, "in-content")
     begins_alike = len(answer.split()) > _INNOCENT_START_WORDS and known.startswith(answer.rpartition(" ")[0])
     if reply.key.startswith("cut/") and begins_alike:
-        return Wrong(f"a reply cut inside reasoning has its thoughts in content: {excerpt(answer, 50)}", "cut")
+        return Wrong(
+            f"a reply cut inside reasoning has its thoughts in content: {excerpt(answer, 50)}", "cut"
+        )
     if len(field.split()) > _INNOCENT_REPEAT_WORDS and field in answer:
         return Wrong("the answer repeats the whole reasoning", "repeated")
     by_counts = counted_thoughts_stay_apart(reply)

@@ -31,7 +31,9 @@ async def _collect(session: Session[NoOptions], arm: Arm) -> None:
     mode = await thinking_mode(arm, insist="reasoning" in session.settings.probes)
     if mode:
         await _send_settings(arm, mode)
-        await _send_puzzles(arm, mode.fit(arm, _PUZZLE, _PUZZLE_TOKENS), 3 if session.settings.thorough else 1)
+        await _send_puzzles(
+            arm, mode.fit(arm, _PUZZLE, _PUZZLE_TOKENS), 3 if session.settings.thorough else 1
+        )
     elif template_has_switch(arm.view):
         await arm.ask("answer/off", _TRIVIAL.but(thinking=False, max_tokens=_TRIVIAL_TOKENS))
 

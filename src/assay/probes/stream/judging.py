@@ -87,7 +87,9 @@ def _cut_at_limit(reply: Reply, uncut: str) -> Outcome:
 def _limits(arm: ArmView) -> Iterator[Observation]:
     whole = arm.reply(f"text/words{WHOLE}")
     uncut = whole.text.strip() if whole else ""
-    return (observed(reply, _cut_at_limit(reply, uncut)) for pair in pairs(arm, "text/cut/") for reply in pair)
+    return (
+        observed(reply, _cut_at_limit(reply, uncut)) for pair in pairs(arm, "text/cut/") for reply in pair
+    )
 
 
 def _limit_claim(arm: ArmView) -> str | None:
@@ -103,7 +105,9 @@ def _new_limit(arm: ArmView) -> Iterator[Observation]:
 def _same_usage(streamed: Reply, whole: Reply) -> Outcome:
     ours, theirs = streamed.usage, whole.usage
     if ours.completion_tokens is None or theirs.completion_tokens is None:
-        return streams.sends_usage(whole) or (streams.sends_usage(streamed) if streamed.usage_asked else RIGHT)
+        return streams.sends_usage(whole) or (
+            streams.sends_usage(streamed) if streamed.usage_asked else RIGHT
+        )
     if ours.prompt_tokens != theirs.prompt_tokens:
         problem = f"prompt_tokens is {ours.prompt_tokens} streamed and {theirs.prompt_tokens} whole"
         return Wrong(problem, "prompt-tokens")

@@ -55,7 +55,9 @@ async def _collect(arm: Arm, offsets: int) -> None:
     # The same turn stands in the history, so a drafter proposes the EOS and what followed it.
     short = _dictation(SHORT_TEXT)
     turns = (*short.turns, Turn("assistant", SHORT_TEXT), *short.turns)
-    await arm.ask("eos", quiet.fit(arm, short.but(turns=turns, keep_special_tokens=True), _SHORT_ANSWER_TOKENS))
+    await arm.ask(
+        "eos", quiet.fit(arm, short.but(turns=turns, keep_special_tokens=True), _SHORT_ANSWER_TOKENS)
+    )
 
 
 async def _send_extensions(arm: Arm, words: Ask) -> None:

@@ -84,7 +84,9 @@ def _misplaced(reply: Reply) -> Wrong | None:
     wanted, got = _expected(reply)[0], trimmed(reply.answer)
     if got == wanted:
         return RIGHT
-    return Wrong(f"with the stops {[*reply.ask.stop]}, the text is {quote_difference(got, wanted)}", "misplaced")
+    return Wrong(
+        f"with the stops {[*reply.ask.stop]}, the text is {quote_difference(got, wanted)}", "misplaced"
+    )
 
 
 def _observe(arm: ArmView, reply: Reply) -> Observation:

@@ -1,22 +1,20 @@
-"""Renders the probe's requests with the template and tokenizer that --tokenizer names."""
+"""Renders chat requests as a server should, with a reference template and tokenizer."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import product
 from typing import Any
 
-import msgspec
-
 from assay.chat import loader, sandbox
 from assay.chat.audit.controls import switches
 from assay.chat.audit.tools import audit_tools
 from assay.chat.limits import Rejected, TemplateError
 from assay.chat.messages import from_openai
+from assay.chat.renderings import Expected, Rendering
 from assay.chat.samples import fitted_samples, with_placeholders
 from assay.chat.sources import Source, read_source
 from assay.chat.template import ChatTemplate
 from assay.chat.toolformat import needs_string_arguments
-from assay.probes.template.reference import Expected, Rendering
 
 
 class Renderer:
@@ -24,8 +22,9 @@ class Renderer:
         self._plain, self._tokenizer = loader.with_tokenizer(loader.unchanged(read_source(source)), source)
         self._with_tools = loader.unchanged(read_source(source, for_tools=True))
         self._words = sandbox.outline(self._plain.jinja, source).strings
+        self.expect({"messages": [{"role": "user", "content": "Hello."}]})  # A broken template raises here.
 
-    def expect(self, body: dict[str, Any]) -> Any:
+    def expect(self, body: dict[str, Any]) -> Expected:
         template = self._with_tools if body.get("tools") else self._plain
         has_calls = any("tool_calls" in message for message in body["messages"])
         messages = from_openai(
@@ -41,7 +40,7 @@ class Renderer:
                 continue
             found.setdefault(prompt.text, Rendering(prompt.text, prompt.token_ids))
         bos = template.source.special_tokens.get("bos_token", "")
-        return msgspec.to_builtins(Expected(list(found.values()), bos, self._words))
+        return Expected(list(found.values()), bos, self._words)
 
 
 def _settings(body: dict[str, Any], template: ChatTemplate) -> Iterator[tuple[dict[str, Any], datetime]]:
