@@ -13,5 +13,5 @@ PROBE = Probe(
     order=40,
     weight=0.25,
     format=2,
-    typical_tokens=lambda settings, options: (2600, 1400) if settings.thorough else (750, 450),
+    typical_tokens=lambda settings, options: (2400, 1600) if settings.thorough else (650, 420),
 )

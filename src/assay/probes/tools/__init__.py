@@ -13,5 +13,5 @@ PROBE = Probe(
     order=41,
     weight=0.25,
     format=2,
-    typical_tokens=lambda settings, options: (45_000, 4000) if settings.thorough else (20_000, 1800),
+    typical_tokens=lambda settings, options: (60_000, 5800) if settings.thorough else (26_000, 2700),
 )
