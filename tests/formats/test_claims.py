@@ -10,7 +10,7 @@ from assay.audit.judging import judge_run
 from assay.evidence.run import Run
 from assay.probes import reasoning, stream, structured, tools
 from assay.probes.framework import Check, NoOptions, Probe
-from assay.records import Ask, Finding, Kind
+from assay.records import Ask, Finding
 from tests.formats.test_unlisted_faults import dropping, without_patterns
 
 
@@ -40,7 +40,7 @@ def refused_once(status):
 
     async def collect(session):
         for word in ("first", "second"):
-            await session.candidate.ask(word, Ask.chat(f"Say {word}.", max_tokens=16), Kind.CONTROL)
+            await session.candidate.ask(word, Ask.chat(f"Say {word}.", max_tokens=16))
 
     def judge(view):
         yield Finding("plain.works", "candidate", Status.PASS, "it works")

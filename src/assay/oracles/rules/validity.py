@@ -1,5 +1,7 @@
 """Whether a reply is usable at all: it finished, closed its reasoning, answered, and did not collapse."""
 
+from http import HTTPStatus
+
 from assay.oracles import degeneration
 from assay.oracles.checks import NOT_APPLICABLE, RIGHT, Blame, Check, Outcome, Undecided, Wrong, rule
 from assay.records import Breakdown, Ending, Kind, Reply
@@ -45,7 +47,8 @@ COHERENT = Check(
 def finished(reply: Reply) -> Outcome:
     if reply.failure is None:
         return RIGHT
-    may_refuse = reply.refused and reply.request.kind is Kind.TRIAL
+    unserved = reply.refused or reply.http_status == HTTPStatus.REQUEST_TIMEOUT  # `<probe>.served` reports it
+    may_refuse = unserved and reply.request.kind is Kind.TRIAL
     if may_refuse or reply.breakdown in (Breakdown.CANCELLED, Breakdown.HUNG_UP):
         return NOT_APPLICABLE
     return Wrong(reply.failure, symptom=f"{reply.breakdown} {reply.http_status}")
