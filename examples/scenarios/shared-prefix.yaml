@@ -6,10 +6,10 @@ steps:
     ask: &recall
       turns:
         - &system {role: system, content: You answer briefly and exactly.}
-        - {role: user, content: "Repeat this code: 481516"}
+        - {role: user, content: "Repeat this sentence: The locker number is 4815."}
       temperature: 0
       max_tokens: 32
-    expects: ["481516"]
+    expects: ["4815"]
 
   - id: abandoned
     after: before
@@ -31,7 +31,7 @@ steps:
     continues: true
     ask:
       turns:
-        - {role: user, content: "Now repeat this code: 234210"}
+        - {role: user, content: "Repeat this sentence: The gate number is 2342."}
       temperature: 0
       max_tokens: 32
-    expects: ["234210"]
+    expects: ["2342"]

@@ -47,7 +47,9 @@ def write_scenario(scenario: Scenario, path: str | Path) -> None:
 
 def _document(path: str | Path) -> Any:
     text = read_text(path, _WHAT, MAX_JSON_BYTES)
-    if Path(path).suffix.lower() in (".yaml", ".yml") or not text.lstrip().startswith(("{", "[")):
+    suffix = Path(path).suffix.lower()
+    looks_like_json = text.lstrip().startswith(("{", "[")) and suffix not in (".yaml", ".yml")
+    if not text.strip() or not (suffix == ".json" or looks_like_json):
         return read_yaml(path, _WHAT).plain()
     values = json_values(text, f"the {_WHAT} {path}")
     _, document = next(values)

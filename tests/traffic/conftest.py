@@ -1,7 +1,8 @@
 """A server that a test steers by events and never by the clock.
 
 A prompt is a name, and may go on with `until` and other names: the reply then holds back all but its first
-tokens until those requests have arrived. `a-gone` is the hanging up of `a`, and `next-a` ignores earlier ones.
+tokens until those requests have arrived. `a-gone` is the hanging up of `a`,
+and `next-a` ignores earlier ones.
 """
 
 import asyncio

@@ -91,6 +91,7 @@ def test_an_error_names_the_step_and_the_field(read, steps, message):
         ("[]", "is not a scenario"),
         ("", "is empty"),
         ('{"steps": [', "not valid JSON"),
+        ("// a comment\n{}", "not valid JSON"),
         ("{}\n{}", "line 2: a second JSON value"),
         ('{"steps": [{"id": "a", "ask": {"prompt": "x", "top_p": NaN}}]}', "cannot be sent as JSON"),
         ('{"steps": [{"id": "a", "ask": {"prompt": "\\ud800"}}]}', "cannot be sent as JSON"),
