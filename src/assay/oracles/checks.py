@@ -35,7 +35,7 @@ class Observation(NamedTuple):
     undecided: str | None = None  # why it makes the finding inconclusive
     symptom: str = ""  # the way it failed, as a stable token: only the same one is pre-existing
     cause: str | None = None  # a cause that the evidence establishes, which replaces the check's guess
-    retry: bool = False  # a fresh try, sent to both arms because the candidate alone had failed
+    retry: bool = False  # a fresh try of a suspect, which no comparison of rates may count
 
 
 class Wrong(str):

@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 MOST_TRIES = 24
 USUAL_PATIENCE = 3  # tries before a suspect may be let go
-# The share of the stake on each rate at which a fault may show. Most faults show every time.
-_STAKES = {1.0: 0.5, 0.8: 0.2, 0.5: 0.2, 0.25: 0.1}
+# The share of the stake on each way that a fault may show: how often the suspect fails, and how often its
+# control. Most faults show every time, but the model may have slips of its own.
+_STAKES = {(1.0, 0.0): 0.45, (0.8, 0.0): 0.15, (0.5, 0.0): 0.15, (0.25, 0.0): 0.1, (0.9, 0.15): 0.15}
 _HOPELESS_EVIDENCE = 0.5  # The stake on a fault that always shows is lost, and the rest has won nothing.
 _SUSPICIOUS_EVIDENCE = 100  # A healthy server gets this far once in a hundred suspicions, at most.
 
@@ -38,27 +39,31 @@ class Decision(Enum):
 
 def evidence(tries: Sequence[Trial]) -> float:
     """The odds against the server."""
-    return sum(stake * math.prod(_payout(trial, rate) for trial in tries) for rate, stake in _STAKES.items())
+    return sum(
+        stake * math.prod(_payout(trial, *rates) for trial in tries) for rates, stake in _STAKES.items()
+    )
 
 
-def _payout(trial: Trial, rate: float) -> float:
-    """How much likelier this trial is if the suspect fails at `rate` than if the server is healthy."""
-    if trial.control_wrong:
-        return 0.0
+def _payout(trial: Trial, rate: float, control_rate: float) -> float:
+    """How much likelier this trial is at these rates of failure than if the server is healthy."""
     if trial.slip_chance is not None:
-        chance = min(trial.slip_chance, rate)
-        return rate / chance if trial.wrong else (1 - rate) / (1 - chance)
-    shared = rate / 2  # the rate for both that would explain the same number of failures
-    return (rate / shared if trial.wrong else (1 - rate) / (1 - shared)) / (1 - shared)
+        return _chance(trial.wrong, rate) / _chance(trial.wrong, min(trial.slip_chance, rate))
+    shared = (rate + control_rate) / 2  # the one rate for both that would explain as many failures
+    faulty = _chance(trial.wrong, rate) * _chance(trial.control_wrong, control_rate)
+    return faulty / (_chance(trial.wrong, shared) * _chance(trial.control_wrong, shared))
+
+
+def _chance(wrong: bool, rate: float) -> float:
+    return rate if wrong else 1 - rate
 
 
 def decide(trials: Sequence[Trial], alpha: float, patience: int = USUAL_PATIENCE) -> Decision:
     """The first trial raised the suspicion. It was chosen for failing, so it is no evidence."""
     tries = trials[1:]
     for count, trial in enumerate(tries, 1):
-        if trial.control_wrong:
-            return Decision.CONTROL_FAILS
         odds = evidence(tries[:count])
+        if trial.control_wrong and (odds < _HOPELESS_EVIDENCE or trial.slip_chance is not None):
+            return Decision.CONTROL_FAILS
         if odds >= 1 / alpha:
             return Decision.CONFIRMED
         if count >= patience and odds < _HOPELESS_EVIDENCE:

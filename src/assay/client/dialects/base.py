@@ -1,27 +1,19 @@
 """Plain OpenAI. Each other dialect overrides what its server does differently."""
 
+import re
 from typing import Any, ClassVar
 
+from assay.client.dialects.counters import Counters
+from assay.client.dialects.drafting import Drafting, of_reply
 from assay.client.protocols.wire import count
+from assay.client.protocols.wire import dig as dig
+from assay.client.protocols.wire import text as text
 from assay.records import Reply, Request, Speculation
 
 Fields = dict[str, Any]
 # In /v1/models: vLLM and SGLang, OpenRouter, Dynamo, LiteLLM.
 _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_input_tokens")
-
-
-def dig(value: Any, *path: str | int) -> Any:
-    """`value[path[0]][path[1]]...`, or None where a server's JSON has another shape."""
-    for step in path:
-        try:
-            value = value[step]
-        except (LookupError, TypeError):
-            return None
-    return value
-
-
-def text(value: Any) -> str | None:
-    return value if isinstance(value, str) and value else None
+_LOOKS_UP = re.compile(r"ngram|suffix|lookup", re.IGNORECASE)
 
 
 class Dialect:
@@ -39,6 +31,7 @@ class Dialect:
     thinking_budget_field: ClassVar[str | None] = None
     repetition_penalty_field: ClassVar[str] = "repetition_penalty"
     default_penalty_advice: ClassVar[str] = ""  # where a penalty applies unasked and no request can stop it
+    omits_counts_without_drafts: ClassVar[bool] = False  # so a reply with no draft counts drafted nothing
     cache_reset_advice: ClassVar[str] = "No route that resets its cache is known, so restart the server."
 
     def evidence_fields(self, *, chat: bool, stream: bool) -> Fields:
@@ -76,6 +69,27 @@ class Dialect:
 
     def speculation(self, says: Fields) -> Speculation:
         return Speculation()
+
+    def looks_up_drafts(self, speculation: Speculation) -> bool:
+        """Whether its drafts are copies of text that it has seen."""
+        return bool(_LOOKS_UP.search(speculation.method or ""))
+
+    def always_drafts(self, speculation: Speculation) -> bool:
+        return speculation.method is not None and not self.looks_up_drafts(speculation)
+
+    def drafting(self, reply: Reply) -> Drafting | None:
+        """None if the reply says nothing of it. Every known shape is read, since gateways pass them on."""
+        return of_reply(reply)
+
+    def cached_tokens(self, reply: Reply) -> int | None:
+        counted = reply.usage.cached_tokens
+        return count(dig(reply.body, "timings"), "cache_n") if counted is None else counted
+
+    def read_counters(self) -> Request | None:
+        return Request("/metrics")
+
+    def counters(self, reply: Reply) -> Counters:
+        return Counters(reply.body if reply.ok and isinstance(reply.body, str) else None)
 
     def tokenize(self, model: str, prompt: str) -> Request | None:
         """Without special tokens added. The reply has the ids under `tokens`."""

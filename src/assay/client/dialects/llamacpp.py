@@ -24,6 +24,7 @@ class LlamaCpp(Dialect):
     continuous_usage = False
     effort_via_template = True
     thinking_budget_field = "thinking_budget_tokens"
+    omits_counts_without_drafts = True
     repetition_penalty_field = "repeat_penalty"
     # Erasing the slots leaves the prompts that it has moved to its cache in host memory.
     cache_reset_advice = "Start llama-server with --slot-save-path DIR and --cache-ram 0."
@@ -58,6 +59,10 @@ class LlamaCpp(Dialect):
         listed = ",".join(text(dig(says, "/slots", i, "params", "speculative.types")) or "" for i in slots)
         methods = sorted(set(listed.split(",")) - {"", "none"})
         return Speculation(enabled=enabled, method=",".join(methods) or None)
+
+    def always_drafts(self, speculation: Speculation) -> bool:
+        # Its draft models draft only when they are sure.
+        return super().always_drafts(speculation) and "draft-simple" not in (speculation.method or "")
 
     def tokenize(self, model: str, prompt: str) -> Request | None:
         # In router mode the model's name picks the server.

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from assay.asks import Ask
 from assay.client.dialects import Dialect
 from assay.client.protocols import openai_asks
@@ -10,6 +12,7 @@ from assay.records import Kind, Request, Server
 from assay.settings import Settings
 
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
+_LIMITS = ("max_tokens", "max_completion_tokens")
 _TEMPLATE_ALLOWANCE_TOKENS = 96
 _MIN_BUDGET_TOKENS = 64
 _FEWEST_BYTES_A_TOKEN = 3
@@ -41,9 +44,20 @@ class Builder:
         turns = [openai_asks.write_turn(turn) for turn in ask.turns]
         prompt = {"messages": turns} if ask.is_chat else {"prompt": ask.prompt}
         fields |= removed | ask.extra
-        return self.of_fields(
+        if own_limits := {name: ask.extra[name] for name in _LIMITS if name in ask.extra}:
+            name = "max_tokens" if self._accepts("max_tokens") else "max_completion_tokens"
+            fields |= dict.fromkeys(_LIMITS) | {
+                name if given == "max_tokens" else given: limit for given, limit in own_limits.items()
+            }
+            handling["tags"] = (handling.get("tags") or {}) | {"may_be_short": True}
+        if ask.stream and isinstance(fields.get("stream_options"), dict):  # Assay needs the usage too.
+            usual = self._optional(ask.is_chat, stream=True, evidence=False)["stream_options"]
+            fields["stream_options"] = usual | fields["stream_options"]
+        request = self.of_fields(
             prompt, fields, max_tokens=ask.max_tokens, stream=ask.stream, seed=seed, **handling
         )
+
+        return replace(request, own_budget=False) if own_limits else request
 
     def of_fields(
         self,

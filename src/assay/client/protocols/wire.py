@@ -170,3 +170,17 @@ def whole_body(raw: bytes) -> Any:
         return decode_json(raw)
     except ValueError:
         return raw.decode(errors="replace")
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """`value[path[0]][path[1]]...`, or None where a server's JSON has another shape."""
+    for step in path:
+        try:
+            value = value[step]
+        except (LookupError, TypeError):
+            return None
+    return value
+
+
+def text(value: Any) -> str | None:
+    return value if isinstance(value, str) and value else None

@@ -1,12 +1,10 @@
 """Whether greedy replies repeat, and match across arms. Never a gate: correct kernels differ."""
 
-from itertools import takewhile
-from operator import eq
 from typing import Any
 
 from assay.client.reply import text_sha256
+from assay.oracles.equivalence import shared_length, whole_text
 from assay.probes.framework import NoOptions, View
-from assay.probes.framework.agreement import whole_text
 from assay.records import Finding, Reply, Status, excerpt
 
 _PAIRS_CITED = 2
@@ -54,14 +52,14 @@ def _greedy_pairs(view: View[NoOptions], keys: list[str], repeats: list[Reply]) 
 
 
 def _is_greedy(reply: Reply) -> bool:
-    return reply.ok and (reply.request.body or {}).get("temperature") == 0
+    return reply.ok and reply.ask.is_greedy
 
 
 def _across_arms(pairs: int, differing: list[Pair]) -> str:
     if not differing:
         return f"the arms agree on {pairs} of {pairs} greedy replies"
     baseline, candidate = map(whole_text, differing[0])
-    shared = sum(1 for _ in takewhile(bool, map(eq, baseline, candidate)))
+    shared = shared_length(baseline, candidate)
     around = slice(max(0, shared - _QUOTED_CHARACTERS), shared + _QUOTED_CHARACTERS)
     return (
         f"the arms differ on {len(differing)} of {pairs} greedy replies, the first at character {shared}: "

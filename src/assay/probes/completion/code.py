@@ -6,11 +6,18 @@ import re
 import textwrap
 import warnings
 
-from assay.records import Reply
+from assay.oracles.checks import RIGHT, Blame, Check, Rule, Wrong
+from assay.records import Ending, Reply
 
 _FENCED = re.compile(r"^[ \t]*```[ \t]*(\w*)[^\n]*\n(.*?)^[ \t]*```", re.DOTALL | re.MULTILINE)
 _LANGUAGES = {"python": "python", "python3": "python", "py": "python", "json": "json"}
 _MAX_CHARACTERS = 200_000
+CODE_PARSES = Check(
+    "completion.code",
+    "code in a reply parses",
+    "Wrong tokens are being sampled or lost. Run the distribution and stream probes.",
+    Blame.SAMPLED,
+)
 
 
 def code_blocks(reply: Reply) -> list[tuple[str, str]]:
@@ -20,16 +27,19 @@ def code_blocks(reply: Reply) -> list[tuple[str, str]]:
     blocks = [
         (_LANGUAGES.get(label.lower()) if label else asked, code) for label, code in _FENCED.findall(answer)
     ]
-    if asked and "```" not in answer and reply.finish_reason == "stop":
+    if asked and "```" not in answer and reply.ending is Ending.STOP:
         blocks = [(asked, answer)]
     return [(language, code) for language, code in blocks if language and not code.lstrip().startswith(">>>")]
 
 
-def syntax_error(reply: Reply) -> str | None:
+def syntax_error(reply: Reply) -> Wrong | None:
     for language, code in code_blocks(reply):
         try:
             with warnings.catch_warnings(action="ignore"):
                 ast.parse(textwrap.dedent(code)) if language == "python" else json.loads(code)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            return f"its {language} does not parse ({getattr(error, 'msg', error)})"
-    return None
+            return Wrong(f"its {language} does not parse ({getattr(error, 'msg', error)})")
+    return RIGHT
+
+
+CODE_RULE = Rule(CODE_PARSES, syntax_error)  # A weak model breaks it too, so it is not one for every reply.

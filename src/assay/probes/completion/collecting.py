@@ -1,118 +1,108 @@
-"""Sends the prompts to each arm, and sends again those whose replies look wrong."""
+"""Sends the prompts to each arm, and fresh tries of those whose replies look wrong."""
 
-from collections import Counter
 from functools import partial
-from itertools import cycle
+from itertools import cycle, islice
 
 from assay.evidence.manifest import Prompt
+from assay.oracles.confirmation import Decision
 from assay.oracles.rules.validity import invalid
+from assay.probes.completion import suspects
 from assay.probes.completion.code import syntax_error
 from assay.probes.completion.prompts import GREEDY_PROMPT
 from assay.probes.completion.selection import cases
-from assay.probes.framework import Arm, ArmView, NoOptions, Session, send_controlled
-from assay.probes.framework.prompts import prompt_request
-from assay.probes.framework.session import each
-from assay.records import Kind, Request
+from assay.probes.framework import Arm, ArmView, NoOptions, Session, Step, send_controlled
+from assay.probes.framework.control import confirm
+from assay.probes.framework.sweep import RETRY
+from assay.promptfiles.asks import SEED, SEED_AND_STREAMING, prompt_ask
+from assay.records import Ask, Kind, Request
 
+Cases = dict[str, Prompt]  # by key
 _GREEDY_REPEATS = 3
-_FIRST_RETRIES = 4
+_GREEDY_TOKENS, _THOROUGH_GREEDY_TOKENS = 64, 256
 _SUSPECTS_RETRIED = 6
-_ALL_RETRIES = 24
-_CODE_CASES_RETRIED = 2
-# With the prompt's own seed, a second try would repeat a chance slip and seem to confirm it.
-_FRESH_SEED = ("seed",)
+_CODE_SUSPECTS_RETRIED = 2
+_LEAST_RETRIES = 4  # beside a saved baseline
 
 
-def _request(
+def _step(
     session: Session[NoOptions],
     arm: Arm,
     key: str,
     prompt: Prompt,
-    without: tuple[str, ...] = _FRESH_SEED,
+    without: tuple[str, ...],
     stream: bool = True,
-) -> Request:
-    tags = {"prompt": prompt.id, "language": prompt.language}
-    return prompt_request(arm, prompt, without=without, seed=session.seed(key), tags=tags, stream=stream)
+) -> Step:
+    ask = prompt_ask(prompt, arm.settings, Ask(seed=session.seed(key), stream=stream), without)
+    tags = {"prompt": prompt.id, "language": prompt.language, RETRY: "~" in key}
+    return Step(key, ask, Kind.NATURAL, tags)
 
 
 async def collect(session: Session[NoOptions]) -> None:
-    listed = list(cases(session.prompts, session.settings))
-    first_tries = {key for key, _ in listed[: len(session.prompts)]}
-    for arm in session.arms:
-
-        async def send(case: tuple[str, Prompt], arm: Arm = arm) -> None:
-            key, prompt = case
-            without = () if key in first_tries else _FRESH_SEED
-            await arm.record(key, _request(session, arm, key, prompt, without))
-
-        await each(listed, send, min(len(listed), session.settings.parallel))
-        if not (session.settings.only or session.settings.unfinished):
-            tokens = min(session.settings.max_tokens or 256, 256 if session.settings.thorough else 64)
-            greedy = arm.chat(GREEDY_PROMPT, kind=Kind.CAPPED, max_tokens=tokens, temperature=0, seed=1)
-            for repeat in range(_GREEDY_REPEATS):
-                await arm.send(f"greedy/{repeat}", greedy)
+    listed = dict(cases(session.prompts, session.settings))
+    await session.each_arm(partial(_send_prompts, session, listed))
     if session.baseline and session.candidate:
-        await _confirm_in_pairs(session, listed)
+        await _confirm_against_baseline(session, session.baseline, session.candidate, listed)
     elif session.candidate and session.view.baseline:
-        await _retry_unusable(session, session.candidate, listed)
+        await _retry_unusable(session, session.candidate, session.view.baseline, listed)
     elif session.candidate:
-        await _retry_code(session, session.candidate, listed)
+        await _confirm_broken_code(session, session.candidate, listed)
 
 
-def _problem(arm: ArmView, key: str) -> str | None:
-    reply = arm.reply(key)
-    return invalid(reply) or syntax_error(reply) if reply else None
+async def _send_prompts(session: Session[NoOptions], listed: Cases, arm: Arm) -> None:
+    settings = session.settings
+    # With the prompt's own seed, a second copy would repeat a chance slip and seem to confirm it.
+    await arm.play(
+        _step(session, arm, key, prompt, () if place < len(session.prompts) else SEED)
+        for place, (key, prompt) in enumerate(listed.items())
+    )
+    if not (settings.only or settings.unfinished):
+        tokens = _THOROUGH_GREEDY_TOKENS if settings.thorough else _GREEDY_TOKENS
+        ask = Ask.chat(
+            GREEDY_PROMPT, max_tokens=min(tokens, settings.max_tokens or tokens), temperature=0, seed=1
+        )
+        await arm.play([Step(f"greedy/{n}", ask, Kind.CAPPED) for n in range(_GREEDY_REPEATS)], concurrency=1)
 
 
-async def _confirm_in_pairs(session: Session[NoOptions], listed: list[tuple[str, Prompt]]) -> None:
-    """Gives both arms fresh seeds on the prompts that only the candidate failed."""
-    baseline, candidate = session.view.arms
+async def _confirm_against_baseline(
+    session: Session[NoOptions], baseline: Arm, candidate: Arm, listed: Cases
+) -> None:
+    """The baseline is the control of a prompt that only the candidate failed."""
 
-    def lost(key: str) -> bool:
-        return bool(_problem(candidate, key)) and not _problem(baseline, key)
+    async def send_try(key: str, number: int) -> None:
+        for arm in (baseline, candidate):
+            await arm.play([_step(session, arm, f"{key}~{number}", listed[key], SEED)])
 
-    first = await _retry(session, [prompt for key, prompt in listed if lost(key)])
-    # Counted by prompt, so that chance slips on some do not hide a fault on another.
-    losses = Counter(prompt.id for key, prompt in first if lost(key))
-    if repeated := [prompt for _, prompt in first if losses[prompt.id] >= 2]:
-        await _retry(session, repeated, range(len(first), _ALL_RETRIES))
+    for suspect in islice(suspects.find(baseline.view, candidate.view, listed), _SUSPECTS_RETRIED):
+        trials = partial(suspects.trials, baseline.view, candidate.view, suspect)
+        if (
+            await confirm(candidate, suspect.key, partial(send_try, suspect.key), trials)
+            is Decision.CONFIRMED
+        ):
+            return
 
 
-async def _retry_unusable(session: Session[NoOptions], arm: Arm, listed: list[tuple[str, Prompt]]) -> None:
+async def _retry_unusable(session: Session[NoOptions], arm: Arm, saved: ArmView, listed: Cases) -> None:
     """A saved baseline cannot be asked again, but the candidate can show that its failure was no slip."""
 
     def unusable(view: ArmView, key: str) -> bool:
-        return bool((reply := view.reply(key)) and invalid(reply))
+        reply = view.reply(key)
+        return reply is not None and invalid(reply) is not None
 
-    baseline = session.view.arms[0]
-    await _retry(session, [p for key, p in listed if unusable(arm.view, key) and not unusable(baseline, key)])
-
-
-async def _retry(
-    session: Session[NoOptions], suspects: list[Prompt], numbers: range | None = None
-) -> list[tuple[str, Prompt]]:
-    """Sends the suspects in turn to each live arm: by default, each at least twice."""
-    if numbers is None:
-        suspects = suspects[:_SUSPECTS_RETRIED]
-        numbers = range(max(_FIRST_RETRIES, 2 * len(suspects)))
-    retries = [(f"confirm/{number}", prompt) for number, prompt in zip(numbers, cycle(suspects))]
-    for arm in session.arms:
-        await arm.send_all((key, _request(session, arm, key, prompt)) for key, prompt in retries)
-    return retries
+    lost = [listed[key] for key in listed if unusable(arm.view, key) and not unusable(saved, key)]
+    prompts = lost[:_SUSPECTS_RETRIED]
+    retries = islice(cycle(prompts), max(_LEAST_RETRIES, 2 * len(prompts)))
+    await arm.play(_step(session, arm, f"confirm/{n}", prompt, SEED) for n, prompt in enumerate(retries))
 
 
-async def _retry_code(session: Session[NoOptions], arm: Arm, listed: list[tuple[str, Prompt]]) -> None:
+async def _confirm_broken_code(session: Session[NoOptions], arm: Arm, listed: Cases) -> None:
     """With no baseline, the control is the same request unstreamed."""
-    broken = [
-        (key, prompt) for key, prompt in listed if (reply := arm.view.reply(key)) and syntax_error(reply)
-    ]
-    for key, prompt in broken[:_CODE_CASES_RETRIED]:
 
-        def again(attempt: int, stream: bool, key: str = key, prompt: Prompt = prompt) -> Request:
-            return _request(
-                session, arm, f"{key}~{attempt}", prompt, ("seed", "stream", "stream_options"), stream
-            )
+    def again(key: str, stream: bool, number: int) -> Request:
+        step = _step(session, arm, f"{key}~{number}", listed[key], SEED_AND_STREAMING, stream)
+        return arm.request(step.ask, kind=step.kind, tags=step.tags)
 
-        await send_controlled(
-            arm, key, partial(again, stream=True), partial(again, stream=False), syntax_error
-        )
+    broken = (
+        reply.key for reply in arm.view.replies("prompt/") if reply.key in listed and syntax_error(reply)
+    )
+    for key in sorted(broken)[:_CODE_SUSPECTS_RETRIED]:
+        await send_controlled(arm, key, partial(again, key, True), partial(again, key, False), syntax_error)

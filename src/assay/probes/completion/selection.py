@@ -7,7 +7,7 @@ from assay.evidence.manifest import Prompt
 from assay.evidence.run import Run
 from assay.oracles.rules.validity import invalid
 from assay.probes.framework.view import ArmView
-from assay.records import CANDIDATE
+from assay.records import CANDIDATE, Ending
 from assay.settings import Settings
 
 _THOROUGH_REPEATS = 5
@@ -30,6 +30,6 @@ def unfinished_prompts(run: Run) -> list[Prompt]:
     left = {}
     for key, prompt in cases(run.manifest.prompts, arm.settings):
         reply = arm.reply(key)
-        if reply is None or invalid(reply) or reply.finish_reason == "length":
+        if reply is None or invalid(reply) or reply.ending is Ending.LIMIT:
             left[prompt.id] = prompt
     return list(left.values())

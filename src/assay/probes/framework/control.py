@@ -57,7 +57,7 @@ def outcome_of(decided: Decision, problem: str, trials: Sequence[Trial]) -> Outc
     """Words a decision on a suspect that showed `problem`, which may be a `Wrong` with its symptom."""
     failed = f"{sum(trial.wrong for trial in trials[1:])} of {len(trials) - 1} fresh tries"
     if all(trial.slip_chance is None for trial in trials):
-        failed += ", and none of their controls"
+        failed += f", and {sum(trial.control_wrong for trial in trials) or 'none'} of their controls"
     first = problem if isinstance(problem, WrongOutcome) else WrongOutcome(problem)
     outcomes: dict[Decision, Outcome] = {
         Decision.CONFIRMED: WrongOutcome(f"{problem}; so did {failed}", first.symptom, first.cause),

@@ -7,6 +7,7 @@ from typing import Any, Generic
 
 from msgspec.structs import replace
 
+from assay.client.dialects.counters import Counters
 from assay.client.reply import ids_sha256, parse, text_sha256
 from assay.client.requests import Requests
 from assay.client.transport import Transport
@@ -137,6 +138,11 @@ class Arm(Requests):
         if request := self.rendering(ask):
             await self.send(key, request)
         return self.view.rendered(key)
+
+    async def read_counters(self, key: str) -> Counters:
+        if request := self.dialect.read_counters():
+            await self.send(key, request)
+        return self.view.counters(key)
 
     def note(self, key: str, value: Any) -> None:
         """Stores evidence that is no exchange. Refer to exchanges by key: ids change when a run is copied."""

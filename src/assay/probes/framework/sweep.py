@@ -19,7 +19,7 @@ from assay.probes.framework.tally import Check, Observation, tally
 from assay.probes.framework.view import ArmView, View
 from assay.records import CANDIDATE, Finding, Kind, Reply, Status
 
-RETRY = "retry"  # the tag of a fresh try that was sent to both arms because the candidate alone had failed
+RETRY = "retry"  # the tag of a fresh try of a suspect
 _GRAVEST_FIRST = (Status.FAIL, Status.INCONCLUSIVE, Status.INFO, Status.PASS, Status.SKIPPED)
 ISOLATED = Check(
     "protocol.isolation",

@@ -12,7 +12,6 @@ from assay.evidence.manifest import Cut
 from assay.oracles.checks import Blame as Blame
 from assay.oracles.checks import Check as Check
 from assay.oracles.checks import Observation as Observation
-from assay.oracles.confirmation import Trial, evidence
 from assay.probes.framework.causes import guess, speculates
 from assay.probes.framework.view import CONFIRMATION_SHARE, ArmView, View
 from assay.records import Finding, Status, share_text
@@ -29,7 +28,7 @@ class _Count:
     skipped: list[Observation] = field(default_factory=list)
     undecided: list[Observation] = field(default_factory=list)
     examples: list[str] = field(default_factory=list)
-    retries: list[str] = field(default_factory=list)
+    retries: set[str] = field(default_factory=set)
 
     @property
     def judged(self) -> int:
@@ -49,7 +48,7 @@ def _count(observations: Iterable[Observation]) -> _Count:
     count = _Count()
     for seen in observations:
         if seen.retry:
-            count.retries.append(seen.key)
+            count.retries.add(seen.key)
         if seen.problem:
             count.right.discard(seen.key)
             count.wrong.setdefault(seen.key, seen)
@@ -167,26 +166,16 @@ def _baseline_lags(view: View[Any], own: _Count, base: _Count) -> bool:
     return bool(view.cut - {Cut.THROTTLED}) and not own.wrong.keys() & asked
 
 
-def _p_value(own: _Count, base: _Count) -> float:
-    """Retries stop once they convince, so they get the sequential test. Each test spends half."""
-    retries = set(own.retries)
-    lost, gained = own.wrong.keys() & base.right, base.wrong.keys() & own.right
-    first_p = sign_test_p(len(lost - retries), len(gained - retries))
-    if not retries:
-        return first_p
-    paired = (own.right | own.wrong.keys()) & (base.right | base.wrong.keys())
-    odds = evidence([Trial(key in own.wrong, key in base.wrong) for key in retries & paired])
-    return min(1.0, 2 * first_p, 2 / odds if odds else 1.0)
-
-
 def _against_baseline(
     view: View[Any], check: Check, own: _Count, base: _Count, figures: dict[str, Any]
 ) -> tuple[Status, str]:
     against = f"baseline {len(base.wrong)} of {base.judged}"
     if check.blame is not Blame.SAMPLED and not base.wrong:
         return Status.FAIL, f"{own.failures} ({against})"
-    lost, gained = len(own.wrong.keys() & base.right), len(base.wrong.keys() & own.right)
-    p_value = figures["p_value"] = _p_value(own, base)
+    # Retries stop once they convince, so only their own sequential test may count them.
+    lost = len((own.wrong.keys() & base.right) - own.retries)
+    gained = len((base.wrong.keys() & own.right) - own.retries)
+    p_value = figures["p_value"] = sign_test_p(lost, gained)
     alpha = view.alpha * min(check.share, 1 if view.candidate.format == 1 else 1 - CONFIRMATION_SHARE)
     if p_value <= alpha:
         return Status.FAIL, f"{own.failures} ({against}, p = {p_value:.1g})"

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any, Generic
 
 from assay.client.dialects import dialect_named
+from assay.client.dialects.counters import Counters
 from assay.client.reply import parse
 from assay.evidence.manifest import Cut
 from assay.evidence.run import Run
@@ -55,6 +56,11 @@ class ArmView:
         """What `Arm.detokenize` got."""
         reply = self.reply(key)
         return self.dialect.detokenized(reply) if reply and reply.ok else None
+
+    def counters(self, key: str) -> Counters:
+        """What `Arm.read_counters` got."""
+        reply = self.reply(key)
+        return self.dialect.counters(reply) if reply else Counters()
 
     def rendered(self, key: str) -> str | None:
         """What `Arm.render` got."""

@@ -2,29 +2,29 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import count, product
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from assay.probes.framework import Arm, Session
-from assay.probes.framework.corpus import passage
 from assay.probes.framework.pilot import PILOT
-from assay.probes.framework.prompts import prompt_request
-from assay.probes.framework.session import each
 from assay.probes.speed.options import Options
+from assay.promptfiles.asks import prompt_ask
 from assay.promptfiles.fields import SHAPES_THE_REPLY
 from assay.promptfiles.notes import SET_BY_SPEED
-from assay.records import Kind, Request
+from assay.records import Ask, Content, Request, Turn
 from assay.stats.intervals import percentile
+from assay.traffic.corpus import passage
+from assay.traffic.player import each
 
 _TASKS = {
     "prose": "{text}\n\nExplain the text above to a newcomer, at length and in your own words.",
     "code": "```python\n{text}\n```\n\nCopy the code above in full, changing nothing but typing mistakes.",
 }
 _FIRST_GUESS = {"prose": 3.5, "code": 2.5}  # characters a token, from below
+_WARM_UP_TOKENS = 64
 _TICK_S = 0.02
 _WINDOW_USE = 0.8  # Passages differ in characters a token, so leave room.
 
@@ -67,33 +67,30 @@ async def send_rounds(session: Session[Options], repeats: int, levels: Sequence[
             if all(arm.view.note(name) for arm in session.arms):
                 continue
             # A, B then B, A, so that drift favours neither.
-            for arm in session.arms[:: -1 if (number + place) % 2 else 1]:
-                size = characters[arm.name, workload]
-                arm.note(name, await _round(session, arm, name, workload, concurrency, number, size))
+            async with session.uninterrupted():
+                for arm in session.arms[:: -1 if (number + place) % 2 else 1]:
+                    size = characters[arm.name, workload]
+                    arm.note(name, await _round(session, arm, name, workload, concurrency, number, size))
 
 
 def _request(
-    session: Session[Options],
-    arm: Arm,
-    key: str,
-    workload: str,
-    choice: int,
-    characters: int,
-    **fields: object,
+    session: Session[Options], arm: Arm, key: str, workload: str, characters: int, usual: Ask
 ) -> Request:
+    """`usual` has the limits, and the seed, which also picks the text."""
     fresh = f"[{session.fresh(arm.name, key) % 16**8:08x}]\n"  # First, so that no cached prefix applies.
-    given: dict[str, Any] = {"kind": Kind.TRIAL, "seed": choice, "evidence": False}
-    given |= {"max_tokens": session.options.output_tokens} | fields
-    if workload == "prompts":
-        prompt = session.prompts[choice % len(session.prompts)]
-        first, *rest = prompt.messages
-        content = first.get("content") or ""
-        marked = fresh + content if isinstance(content, str) else [{"type": "text", "text": fresh}, *content]
-        if prompt.fields.keys() & SHAPES_THE_REPLY:
-            given.pop("ignore_eos", None)  # Nothing valid follows a finished call or schema.
-        cold = replace(prompt, messages=[first | {"content": marked}, *rest])
-        return prompt_request(arm, cold, without=SET_BY_SPEED, **given)
-    return arm.chat(fresh + _TASKS[workload].format(text=passage(workload, choice, characters)), **given)
+    choice = usual.seed or 0
+    if workload != "prompts":
+        text = _TASKS[workload].format(text=passage(workload, choice, characters))
+        return arm.request(usual.but(turns=(Turn("user", fresh + text),)), evidence=False)
+    prompt = session.prompts[choice % len(session.prompts)]
+    if prompt.fields.keys() & SHAPES_THE_REPLY:
+        usual = usual.but(ignore_eos=False)  # Nothing valid follows a finished call or schema.
+    ask = prompt_ask(prompt, arm.settings, usual, without=SET_BY_SPEED)
+    first, *rest = ask.turns
+    content = (Content(fresh), *first.content) if isinstance(first.content, tuple) else fresh + first.text
+    return arm.request(
+        ask.but(turns=(replace(first, content=content, omit_content=False), *rest)), evidence=False
+    )
 
 
 async def _warm_up(session: Session[Options], arm: Arm, workload: str) -> int:
@@ -102,10 +99,9 @@ async def _warm_up(session: Session[Options], arm: Arm, workload: str) -> int:
     overhead = ((pilot and pilot.usage.prompt_tokens) or 0) + 16  # the template, the task and the prefix
     wanted = max(8, fitting_input_tokens(session) - overhead)
     guess = int(wanted * _FIRST_GUESS.get(workload, 0))
-    key, budget = f"warm-up/{workload}", min(64, session.options.output_tokens)
-    reply = await arm.send(
-        key, _request(session, arm, key, workload, session.seed(key), guess, max_tokens=budget)
-    )
+    key = f"warm-up/{workload}"
+    short = Ask(max_tokens=min(_WARM_UP_TOKENS, session.options.output_tokens), seed=session.seed(key))
+    reply = await arm.send(key, _request(session, arm, key, workload, guess, short))
     counted = (reply.usage.prompt_tokens or 0) - overhead
     return int(wanted * min(8.0, max(1.0, guess / counted))) if counted > 0 else guess
 
@@ -115,7 +111,9 @@ async def _warm_up_batch(session: Session[Options], arm: Arm, concurrency: int) 
 
     async def send(slot: int) -> None:
         key, workload = f"warm-up/{concurrency}/{slot}", session.options.workloads[0]
-        await arm.record(key, _request(session, arm, key, workload, session.seed(key), 100, max_tokens=4))
+        await arm.record(
+            key, _request(session, arm, key, workload, 100, Ask(max_tokens=4, seed=session.seed(key)))
+        )
 
     await each(range(concurrency), send, concurrency)
 
@@ -132,18 +130,17 @@ async def _round(
     size = max(concurrency, session.options.round_requests or 0)
     attempts = (f"{name}/{attempt}/" for attempt in count())
     prefix = next(p for p in attempts if not any(arm.view.exchange(f"{p}{slot}") for slot in range(size)))
-    ignore_eos = arm.accepts("ignore_eos") or None
+    full_length = Ask(max_tokens=session.options.output_tokens, ignore_eos=arm.accepts("ignore_eos"))
 
-    def requests() -> Iterator[tuple[str, Request]]:
-        for slot in range(size):
-            key, choice = f"{prefix}{slot}", session.seed(name, slot)
-            yield key, _request(session, arm, key, workload, choice, characters, ignore_eos=ignore_eos)
+    async def send(slot: int) -> None:
+        key, usual = f"{prefix}{slot}", full_length.but(seed=session.seed(name, slot))
+        await arm.record(key, _request(session, arm, key, workload, characters, usual))
 
     lags: list[float] = []
     watcher = asyncio.ensure_future(_watch_lag(lags))
     started, cpu_started = time.perf_counter(), time.thread_time()
     try:
-        await each(requests(), lambda item: arm.record(*item), concurrency)
+        await each(range(size), send, concurrency)
     finally:
         watcher.cancel()
     wall_s, cpu_s = time.perf_counter() - started, time.thread_time() - cpu_started

@@ -149,7 +149,7 @@ def _sample(reply: Reply) -> Sample | str:
     streamed = streamed_tokens(reply)
     if streamed is None:
         return "the server streamed only part of the reasoning that it counted"
-    if streamed < min(_MIN_TOKENS, (reply.request.body or {}).get("max_tokens", _MIN_TOKENS)):
+    if streamed < min(_MIN_TOKENS, reply.ask.token_limit or _MIN_TOKENS):
         return f"the reply stopped within {_MIN_TOKENS} tokens"
     hides_reasoning = (usage.reasoning_tokens or 0) > _EMPTY_BLOCK_TOKENS and not reply.reasoning.strip()
     # A running count may or may not include what is hidden.

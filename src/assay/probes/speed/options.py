@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from assay.settings import Role, flag
+from assay.settings import Role, Settings, flag
 
 Workload = Literal["prose", "code", "prompts"]
 
@@ -30,3 +30,13 @@ class Options(Struct, frozen=True):
         Annotated[float, Meta(gt=0, le=1000)] | None,
         flag("Pass only if decoding is shown to be at least this many times as fast.", "X", Role.JUDGES),
     ] = None
+
+
+def rounds_of(settings: Settings, options: Options) -> int:
+    return options.repeats or (10 if settings.thorough else 3)
+
+
+def typical_tokens(settings: Settings, options: Options) -> tuple[int, int]:
+    a_round = sum(max(level, options.round_requests or 0) for level in settings.concurrency or (1,))
+    requests = (1 + rounds_of(settings, options) * a_round) * len(options.workloads)
+    return requests * options.input_tokens, requests * options.output_tokens

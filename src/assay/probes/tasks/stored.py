@@ -5,8 +5,8 @@ from msgspec import Struct
 
 from assay.client import speculation
 from assay.client.reply import text_sha256
+from assay.oracles.equivalence import whole_text
 from assay.probes.framework import ArmView
-from assay.probes.framework.agreement import whole_text
 from assay.records import Reply
 from assay.suites.attempts import Attempt, Item, Way
 from assay.suites.replies import unfinished
