@@ -64,6 +64,7 @@ def stand_in(data, bodies):
             if body.get("stream"):
                 said = {"delta": said["message"]}
             reply = {"choices": [{"index": 0, "finish_reason": "stop", **said}], "usage": usage}
+            reply |= {"id": "reply", "object": "chat.completion.chunk"} if body.get("stream") else {}
             self.send(200, reply, body.get("stream"))
 
         def send(self, status, reply, streamed=False):

@@ -13,6 +13,8 @@ class Said:
     calls: list = field(default_factory=list)  # (name, arguments)
     reasoning: str = ""
     finish: str = ""
+    generated: str = ""  # the text before any parser, which comes as token ids
+    prompt: str = ""  # as rendered
 
 
 class Dictated:
@@ -26,7 +28,11 @@ class Dictated:
         app.router.add_get("/v1/models", self._models)
         app.router.add_post("/v1/chat/completions", self._generate)
         app.router.add_post("/v1/completions", self._generate)
+        app.router.add_post("/detokenize", self._detokenize)
         return app
+
+    async def _detokenize(self, request):
+        return web.json_response({"prompt": "".join(map(chr, (await request.json())["tokens"]))})
 
     async def _models(self, request):
         return web.json_response({"data": [{"id": "model"}]})
@@ -49,11 +55,13 @@ class Dictated:
         choice |= (
             {"text": said.text} if "prompt" in body else {"delta" if body["stream"] else "message": message}
         )
-        tokens = body["max_tokens"] if said.finish == "length" else 1
+        tokens = body["max_tokens"] if said.finish == "length" else len(said.generated) or 1
+        choice |= {"token_ids": list(map(ord, said.generated))} if said.generated else {}
         usage = {"prompt_tokens": 9, "completion_tokens": tokens, "total_tokens": 9 + tokens}
-        reply = {"choices": [choice], "usage": usage}
+        reply = {"choices": [choice], "usage": usage} | ({"prompt_text": said.prompt} if said.prompt else {})
         if not body["stream"]:
             return web.json_response(reply)
+        reply |= {"id": "reply", "object": "chat.completion.chunk"}
         return web.Response(
             text=f"data: {json.dumps(reply)}\n\ndata: [DONE]\n\n", content_type="text/event-stream"
         )

@@ -1,7 +1,9 @@
 """Tasks with tools. benchmarks/tasks_bfcl.py holds the BFCL rules against bfcl-eval's own checker."""
 
 import json
+import re
 from collections import Counter
+from functools import partial
 
 import jsonschema
 import pytest
@@ -94,7 +96,7 @@ def caller(fault=lambda body, n: None):
     def answer(body, in_flight):
         if "tools" not in body:
             return None
-        n = int(body["messages"][-1]["content"].split()[-1])
+        n = int(re.search(r"Double (-?\d+)", body["messages"][-1]["content"])[1])
         return Said("No tool fits.") if n < 0 else fault(body, n) or Said(calls=[("math_double", {"n": n})])
 
     return answer
@@ -131,7 +133,12 @@ def test_a_healthy_server_passes_streamed_and_not(run):
     ("said", "outcome"),
     [
         (Said(hermes(3)), "call_lost"),
-        (Said(reasoning=f"I will call it. {hermes(3)}"), "call_lost"),
+        (Said(reasoning=hermes(3), prompt="<think></think>"), "call_lost"),
+        (Said(reasoning=hermes(3), prompt="<think>"), "wrong_answer"),
+        (Said("Here.", generated=f"Here.{hermes(3)}"), "call_lost"),
+        (Said(calls=[("math_double", {"n": "0"})], generated=hermes(0)), "call_lost"),
+        (Said(calls=[("math_double", {"n": 4})], generated=hermes(4)), "wrong_answer"),
+        (Said(f"I would write `{hermes(3)}`"), "wrong_answer"),
         (Said(finish="tool_calls"), "call_lost"),
         (
             Said(
@@ -161,6 +168,18 @@ def test_a_parser_that_alters_calls_one_way_fails(run, streamed, check):
     assert [f.check for f in run(altered).findings if f.status == "fail"] == [check]
 
 
+@pytest.mark.parametrize("arms", [1, 2])
+def test_what_fits_a_budget_is_graded_and_a_resume_does_the_rest(dictated, data, tmp_path, arms):
+    servers = [dictated(caller()) for _ in range(arms)]
+    audit = partial(api.check if arms == 1 else api.compare, *(server.url for server in servers))
+    flags = {"probes": "tasks", "suite": "bfcl", "data": data, "out": tmp_path / "run", "page": False}
+    flags |= {"max_tokens": 16, "concurrency": 2}
+    part = audit(token_budget=900 * arms, **flags)
+    assert part.verdict == "inconclusive" and 0 < part.find("tasks.score").figures["problems"] < 40
+    assert audit(resume=True, **flags).verdict == "pass"
+    assert [len(server.bodies) for server in servers] == [80] * arms
+
+
 def test_making_no_call_at_all_never_passes(run, tmp_path):
     silent = caller(lambda body, n: Said("I have no tools."))
     for answers in ([silent], [silent, silent]):
@@ -175,7 +194,7 @@ def test_lost_calls_that_the_baseline_shares_do_not_gate(run, tmp_path):
     assert run(leaky, leaky, out=tmp_path / "both").find("tasks.calls_delivered").figures["pre_existing"]
 
 
-TOOL = {"name": "math_double", "parameters": {"type": "object", "properties": {"n": {"type": "number"}}}}
+TOOL = {"name": "math_double", "description": "Doubles n.", "parameters": {"type": "object"}}
 
 
 def test_own_tasks_have_messages_tools_and_calls(dictated, jsonl, tmp_path):
@@ -191,6 +210,7 @@ def test_own_tasks_have_messages_tools_and_calls(dictated, jsonl, tmp_path):
     server = dictated(caller())
     result = api.check(server.url, probes="tasks", suite=suite, seeds=1, concurrency=1, out=tmp_path / "run")
     assert result.find("tasks.score").figures["score"] == 3 / 4
+    assert result.find("tasks.score").figures["outcomes"]["wrong_answer"] == 2
     assert server.bodies[0]["messages"][0] == {"role": "system", "content": "Be brief."}
     assert all(body["tools"] == [{"type": "function", "function": TOOL}] for body in server.bodies)
 

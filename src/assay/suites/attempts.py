@@ -46,6 +46,7 @@ class Attempt:
     way: Way
     exchange: str
     served: bool  # The request itself succeeded.
+    in_flight: int  # The most requests that the server had at once, this one included.
     grade: Grade
     base_passed: bool
     has_plus: bool

@@ -21,7 +21,7 @@ from assay.suites.rows import BadRow, build_tasks, digest_of, read_rows, text_fi
 from assay.suites.tasks import AllowedCall, Calls, Recipe, Row, Task
 
 NAME = "bfcl"
-RECIPE = Recipe(temperature=0.0)
+RECIPE = Recipe()
 _HOME = (
     "https://raw.githubusercontent.com/ShishirPatil/gorilla/6ea57973c7a6097fd7c5915698c54c17c5b1b6c8/"
     "berkeley-function-call-leaderboard/bfcl_eval/data"

@@ -67,8 +67,9 @@ def _load(lowest: int, level: int) -> Control:
         finding = _gate(
             f"tasks.load_{level}", _UNDER_LOAD, pairs, alpha, f"at {level} in flight against {lowest}"
         )
-        if finding.status is Status.PASS and len(loaded) < level:
-            summary = f"there were only {len(loaded)} requests, so {level} were never in flight"
+        reached = max((attempt.in_flight for attempt in loaded), default=0)
+        if finding.status is Status.PASS and reached < level:
+            summary = f"the load reached {reached} requests, so {level} were never in flight"
             return replace(finding, status=Status.INCONCLUSIVE, summary=summary, cause=rates.MORE_DATA)
         return finding
 
@@ -89,13 +90,13 @@ def _streaming(unstreamed: bool) -> Control:
 def _paired(suspects: list[Attempt], attempts: list[Attempt], plainer: Callable[[Way], Way]) -> list[Pair]:
     """A control that was not served would count as a gain, so its pair is left out."""
     by_way = {(attempt.item, attempt.way): attempt for attempt in attempts}
-    pairs = (Pair(by_way[suspect.item, plainer(suspect.way)], suspect) for suspect in suspects)
-    return [pair for pair in pairs if pair.baseline.served]
+    found = ((by_way.get((suspect.item, plainer(suspect.way))), suspect) for suspect in suspects)
+    return [Pair(control, suspect) for control, suspect in found if control and control.served]
 
 
 def _gate(check: str, rate: rates.Rate, pairs: list[Pair], alpha: float, label: str) -> Finding:
     if not pairs:
-        summary = f"{label}: every request of the control failed"
+        summary = f"{label}: no request of the control was served"
         return Finding(check, CANDIDATE, Status.INCONCLUSIVE, summary, cause="Read the server's log.")
     # A reply that loses its calls gains every problem that wants none, which would hide the loss.
     telling = [pair for pair in pairs if not pair.candidate.item.wants_no_call] or pairs

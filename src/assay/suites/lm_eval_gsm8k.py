@@ -22,9 +22,7 @@ TRAIN = Source(
 )
 SHOTS = 5
 _SEED = 1234  # The harness uses it both to draw the shots and in each request.
-RECIPE = Recipe(
-    temperature=0.0, seed=_SEED, max_tokens=256, stop=("Question:", "</s>", "<|im_end|>"), stream=False
-)
+RECIPE = Recipe(seed=_SEED, max_tokens=256, stop=("Question:", "</s>", "<|im_end|>"), stream=False)
 _MARKED = re.compile(r"#### (-?[0-9.,]+)")
 _NUMBER_LIKE = re.compile(r"-?[$0-9.,]{2,}|-?[0-9]+")
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from assay.records import Reply
+from assay.records import Ending, Reply
 from assay.suites import calls
 from assay.suites.extract import extract_code
 from assay.suites.tasks import Calls, Grade, Grades, Outcome, Task
@@ -12,12 +12,12 @@ def unfinished(reply: Reply, has_tools: bool) -> Grade | None:
     """The grade of a reply that has no finished, visible answer."""
     if not reply.ok:
         return Grade(Outcome.ERROR, f"the request failed: {reply.failure}")
-    if reply.finish_reason == "length":
+    if reply.ending is Ending.LIMIT:
         where = " inside its reasoning" if reply.reasoning_closed is False else ""
         return Grade(Outcome.OUT_OF_BUDGET, f"the reply ran out of budget{where}")
-    if has_tools and reply.tool_calls and reply.finish_reason in ("stop", "tool_calls"):
+    if has_tools and reply.tool_calls and reply.ending in (Ending.STOP, Ending.TOOL_CALLS):
         return None
-    if reply.finish_reason != "stop":
+    if reply.ending is not Ending.STOP:
         return Grade(Outcome.ERROR, f"the reply ended with finish reason {reply.finish_reason!r}")
     if reply.reasoning_closed is False or not reply.answer.strip():
         return Grade(Outcome.WRONG, "the reply stopped with no visible answer")

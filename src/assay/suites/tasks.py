@@ -126,9 +126,8 @@ Message = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Recipe:
-    """How a published harness asks. As there, a reply is graded however it ended. The user's flags win."""
+    """How a published harness asks, at temperature 0. As there, a reply is graded however it ended."""
 
-    temperature: float
     seed: int | None = None
     max_tokens: int | None = None
     stop: tuple[str, ...] = ()

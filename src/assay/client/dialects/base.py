@@ -91,6 +91,10 @@ class Dialect:
     def counters(self, reply: Reply) -> Counters:
         return Counters(reply.body if reply.ok and isinstance(reply.body, str) else None)
 
+    def draft_model(self, says: Fields) -> str | None:
+        """The name or path of the model that drafts."""
+        return None
+
     def tokenize(self, model: str, prompt: str) -> Request | None:
         """Without special tokens added. The reply has the ids under `tokens`."""
         return None

@@ -91,5 +91,8 @@ class Sglang(Dialect):
     def has_reasoning_parser(self, says: Fields) -> bool:
         return bool(dig(says, "/server_info", "reasoning_parser"))
 
+    def draft_model(self, says: Fields) -> str | None:
+        return text(dig(says, "/server_info", "speculative_draft_model_path"))
+
     def tokenize(self, model: str, prompt: str) -> Request | None:
         return Request("/tokenize", {"model": model, "prompt": prompt, "add_special_tokens": False})

@@ -67,6 +67,9 @@ class Vllm(Dialect):
     def has_reasoning_parser(self, says: Fields) -> bool:
         return bool(dig(says, _SERVER_INFO, "vllm_config", "structured_outputs_config", "reasoning_parser"))
 
+    def draft_model(self, says: Fields) -> str | None:
+        return text(dig(says, _SERVER_INFO, "vllm_config", "speculative_config", "model"))
+
     def tokenize(self, model: str, prompt: str) -> Request | None:
         return Request("/tokenize", {"model": model, "prompt": prompt, "add_special_tokens": False})
 

@@ -47,6 +47,10 @@ class ArmView:
     def has_reasoning_parser(self) -> bool:
         return self.dialect.has_reasoning_parser(self.server.says)
 
+    @property
+    def draft_model(self) -> str | None:
+        return self.dialect.draft_model(self.server.says)
+
     def tokenized(self, key: str) -> list[int] | None:
         """What `Arm.tokenize` got."""
         reply = self.reply(key)

@@ -1,21 +1,20 @@
-"""Sends every problem in each way of the plan, then grades the replies and stores the grades as notes."""
+"""Asks every problem in each way of the plan, and stores the grades of the replies as notes."""
 
 import asyncio
 import contextlib
+import copy
 import hashlib
 from functools import partial
-from typing import Any
 
 from msgspec.structs import replace
 
-from assay.client.requests import Requests
+from assay.client.requests import tools_of, turns_of
 from assay.errors import RunError
 from assay.probes.framework import Arm, Session
-from assay.probes.framework.session import each
 from assay.probes.tasks.options import Options
 from assay.probes.tasks.stored import PLAN, Marks, Plan, key_of, read_plan
-from assay.records import Kind, Request
-from assay.settings import DEFAULT_SEEDS
+from assay.records import Ask, Kind, Reply
+from assay.settings import DEFAULT_SEEDS, Settings
 from assay.suites import replies
 from assay.suites.attempts import Item, Way
 from assay.suites.grading import Attempt, grade_all
@@ -23,9 +22,12 @@ from assay.suites.livecodebench import Selection
 from assay.suites.lost_calls import lost_call
 from assay.suites.tasks import Grade, Grades, Reference, Task
 from assay.suites.workload import Problem, Workload, load
+from assay.traffic.scenario import Step
 
 PLAIN_BUDGET_TOKENS = 4_096
 THINKING_BUDGET_TOKENS = 32_768
+# Under a budget, replies are graded after this many rounds of requests, so that a cut loses few.
+_ROUNDS_IN_A_BATCH = 4
 
 Row = tuple[Item, Way, Problem]
 
@@ -54,18 +56,25 @@ async def collect(session: Session[Options]) -> None:
     for arm in session.arms:
         if read_plan(arm.view) is None:
             arm.note(PLAN, plan)
-        session.say(f"Asking the {arm.name} {len(problems)} problems, in {len(rows)} requests.")
-        for level in plan.levels:  # The lowest is the control, so it goes before load can spoil anything.
-            own = [row for row in rows if row[1].concurrency == level]
-            await each(own, partial(_ask, arm, plan), level or arm.settings.parallel)
-    # Only now, so that running solutions never slows a server that shares this machine.
-    await _grade(session, workload, rows)
+    confined = f" (sandbox: {workload.sandbox})" if workload.sandbox else ""
+    session.say(f"Asking {len(problems)} problems, in {len(rows)} requests to each server{confined}.")
+    for level in plan.levels:  # The lowest is the control, so it goes before load can spoil anything.
+        own = [row for row in rows if row[1].concurrency == level]
+        concurrency = level or session.settings.parallel
+        limited = session.settings.minutes or session.settings.token_budget
+        size = _ROUNDS_IN_A_BATCH * concurrency if limited else len(own)
+        for start in range(0, len(own), size):
+            batch = own[start : start + size]
+            await session.each_arm(partial(_ask, plan, batch, concurrency))
+            # Apart from any request, so that running solutions never slows a server on this machine.
+            async with session.uninterrupted():
+                await _grade(session.arms, workload, batch)
 
 
 def _plan(session: Session[Options], workload: Workload) -> Plan:
     settings = session.settings
     items = [Item.of(problem.suite, problem.task) for problem in workload.problems]
-    greedy = not settings.temperature and all(problem.task.recipe for problem in workload.problems)
+    greedy = all(_is_greedy(problem.task, settings) for problem in workload.problems)
     seeds = settings.seeds or (DEFAULT_SEEDS[:1] if greedy else DEFAULT_SEEDS)
     for arm in session.view.arms:
         if stored := read_plan(arm):
@@ -88,56 +97,69 @@ def request_seed(key: str) -> int:
     return int.from_bytes(hashlib.sha256(key.encode(errors="replace")).digest()[:4]) % (2**31 - 1)
 
 
-async def _ask(arm: Arm, plan: Plan, row: Row) -> None:
-    await arm.record(key_of(row[0], row[1]), _request(arm, plan, *row))
+async def _ask(plan: Plan, rows: list[Row], concurrency: int, arm: Arm) -> None:
+    usual = copy.copy(arm)
+    usual.server = replace(arm.server, budget_tokens=plan.budget_tokens)
+    # A harness sends a temperature and leaves the rest of sampling to the server.
+    as_harness = copy.copy(usual)
+    as_harness.settings = replace(arm.settings, profile="model")
+    for asker, greedy in ((usual, False), (as_harness, True)):
+        own = (row for row in rows if _is_greedy(row[2].task, arm.settings) == greedy)
+        await asker.play([_step(*row, arm.settings) for row in own], concurrency)
 
 
-def _request(arm: Arm, plan: Plan, item: Item, way: Way, problem: Problem) -> Request:
-    settings, recipe = arm.settings, problem.task.recipe
+def _is_greedy(task: Task, settings: Settings) -> bool:
+    return task.recipe is not None and not settings.temperature
+
+
+def _step(item: Item, way: Way, problem: Problem, settings: Settings) -> Step:
+    prompt, recipe = problem.prompt, problem.task.recipe
+    ask = Ask(prompt=prompt) if isinstance(prompt, str) else Ask.chat(turns_of(prompt))
+    seed = request_seed(key_of(item, Way(way.seed)))  # The same at every level, streamed or not.
+    ask = ask.but(tools=tools_of(list(problem.task.tools)), stream=not way.unstreamed, seed=seed)
+    if recipe:
+        limit = None if settings.max_tokens else recipe.max_tokens
+        ask = ask.but(stop=recipe.stop, stream=ask.stream and recipe.stream, max_tokens=limit)
+    if recipe and _is_greedy(problem.task, settings):
+        ask = ask.but(temperature=0.0, seed=recipe.seed or seed)
     # EOS is honoured, but running out of budget is an outcome here, which tasks.natural_stop gates.
-    given: dict[str, Any] = {"kind": Kind.CAPPED, "stream": not way.unstreamed}
-    given["seed"] = request_seed(key_of(item, Way(way.seed)))
-    if item.has_tools:
-        given["tools"] = list(problem.task.tools)
-    if recipe and not settings.temperature:
-        settings = replace(settings, profile="model", temperature=recipe.temperature)
-        given["seed"] = recipe.seed or given["seed"]
-    if recipe and recipe.stop:
-        given |= {"stop": list(recipe.stop), "stream": recipe.stream, "evidence": False}
-        given["max_tokens"] = None if settings.max_tokens else recipe.max_tokens
-    requests = Requests(replace(arm.server, budget_tokens=plan.budget_tokens), settings)
-    if isinstance(problem.prompt, str):
-        return requests.complete(problem.prompt, **given)
-    return requests.chat(problem.prompt, **given)
+    return Step(key_of(item, way), ask, Kind.CAPPED, evidence=item.has_tools or recipe is None)
 
 
-async def _grade(session: Session[Options], workload: Workload, rows: list[Row]) -> None:
-    def store(
-        arm: Arm, key: str, task: Task, problem: Grade | None, lost: str | None, grades: Grades
-    ) -> None:
-        explained = replies.explained(grades, problem, lost)
-        arm.note(key, Marks(explained, isinstance(task.check, Reference), workload.sandbox, lost))
-
-    waiting: list[partial[None]] = []
+async def _grade(arms: list[Arm], workload: Workload, rows: list[Row]) -> None:
+    waiting: list[tuple[Arm, str]] = []
     attempts: list[Attempt] = []
-    for arm in session.arms:
+    for arm in arms:
         for item, way, problem in rows:
-            key, task = key_of(item, way), problem.task
-            reply = arm.view.reply(key) if arm.view.note(key) is None else None
-            if reply is None:
+            key = key_of(item, way)
+            if arm.view.note(key) is not None:
                 continue
-            keep = partial(
-                store, arm, key, task, replies.unfinished(reply, item.has_tools), lost_call(task, reply)
-            )
-            text = replies.gradable(task, reply)
+            text = replies.gradable(problem.task, _stored(arm, key))
             if isinstance(text, Grade):
-                keep(Grades(text))
+                await _note(arm, key, problem.task, Grades(text), workload)
             else:
-                waiting.append(keep)
-                attempts.append((task, text))
-    confined = f" (sandbox: {workload.sandbox})" if workload.sandbox else ""
-    session.say(f"Grading {len(attempts)} answers{confined}.")
+                waiting.append((arm, key))
+                attempts.append((problem.task, text))
     with contextlib.closing(grade_all(attempts, workload.sandbox, always_plus=False)) as graded:
         for index, grades in graded:
-            waiting[index](grades)
+            await _note(*waiting[index], attempts[index][0], grades, workload)
             await asyncio.sleep(0)  # Lets an interrupt through.
+
+
+def _stored(arm: Arm, key: str) -> Reply:
+    reply = arm.view.reply(key)
+    if reply is None:
+        raise RunError(f"The reply to {key} was not stored. Carry on with --resume.")
+    return reply
+
+
+async def _note(arm: Arm, key: str, task: Task, grades: Grades, workload: Workload) -> None:
+    lost = None
+    if task.tools or not grades.base.passed:
+        reply, generated = _stored(arm, key), None
+        if task.tools and reply.token_ids and not grades.base.passed:
+            # The model's own text shows whether it or the parser is to blame.
+            generated = await arm.detokenize(f"generated/{key}", reply.token_ids)
+        lost = lost_call(task, reply, generated)
+        grades = replies.explained(grades, replies.unfinished(reply, bool(task.tools)), lost)
+    arm.note(key, Marks(grades, isinstance(task.check, Reference), workload.sandbox, lost))

@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 
-from assay.client.dialects.base import dig
 from assay.probes.framework import ArmView, View
 from assay.probes.tasks.options import Options
 from assay.records import CANDIDATE, Finding, Status
@@ -84,12 +83,7 @@ def _drafter(arm: ArmView, attempts: list[Attempt]) -> tuple[object, ...]:
     """Its method, draft length and model, each None if unknown."""
     declared = arm.server.speculation
     positions = max(attempt.draft_positions for attempt in attempts)
-    models = (
-        dig(said, "vllm_config", "speculative_config", "model") or dig(said, "speculative_draft_model_path")
-        for said in arm.server.says.values()
-    )
     # A built-in head goes by the target's name, and one model may lie at different paths.
-    names = (
-        str(model).rstrip("/").rpartition("/")[2] for model in models if model and model != arm.server.model
-    )
-    return declared.method, declared.draft_tokens or positions or None, next(names, None)
+    model = arm.draft_model
+    name = model.rstrip("/").rpartition("/")[2] if model and model != arm.server.model else None
+    return declared.method, declared.draft_tokens or positions or None, name

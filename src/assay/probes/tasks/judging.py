@@ -17,11 +17,15 @@ def judge(view: View[Options]) -> Iterator[Finding]:
     for arm in view.arms:
         plan = read_plan(arm)
         arms[arm.name] = read_attempts(arm, plan) if plan else []
-        if not plan or len(arms[arm.name]) < len(plan.askings()):
+        whole = plan is not None and len(arms[arm.name]) == len(plan.askings())
+        if not whole and not view.cut:
             yield _undecided(
                 f"some of the {arm.name}'s replies or grades are missing", "Restore the run folder."
             )
             return
+    if not all(arms.values()):
+        yield Finding(between.SCORE, CANDIDATE, Status.SKIPPED, "no reply was graded")
+        return
     candidate, tolerate = arms[CANDIDATE], view.settings.tolerate
     # Where an arm is also held against its own controls, they take half of the false-alarm budget.
     alpha = view.alpha / 2 if view.baseline and controls.of(candidate) else view.alpha
@@ -29,22 +33,24 @@ def judge(view: View[Options]) -> Iterator[Finding]:
     if view.baseline is None:
         yield alone.score(candidate, view.options.margin_fraction)
         yield alone.natural_stops(candidate, tolerate, own_budget=view.candidate.settings.max_tokens is None)
+    elif both := _paired(view, arms[BASELINE], candidate):
+        # A request that the baseline lost would count as a gain, and could hide a real loss.
+        pairs = [pair for pair in both if pair.baseline.served]
+        yield from _compare(view, pairs, len(both) - len(pairs), alpha)
     else:
-        base = {(attempt.item, attempt.way): attempt for attempt in arms[BASELINE]}
-        if base.keys() != {(attempt.item, attempt.way) for attempt in candidate}:
-            yield _undecided(
-                "the arms were given other problems or seeds", "Run both with the same suite files."
-            )
-        else:
-            everything = [Pair(base[attempt.item, attempt.way], attempt) for attempt in candidate]
-            # A request that the baseline lost would count as a gain, and could hide a real loss.
-            pairs = [pair for pair in everything if pair.baseline.served]
-            yield from _compare(view, pairs, len(everything) - len(pairs), alpha)
+        yield _undecided("the arms were given other problems or seeds", "Run both with the same suite files.")
     yield from controls.judge(arms if pairs else {CANDIDATE: candidate}, alpha)
     if any(attempt.item.has_tools for attempt in candidate):
         yield alone.calls_delivered(candidate, arms.get(BASELINE, []), tolerate)
     for name, attempts in arms.items():
         yield from table.rows(name, attempts, pairs if name == CANDIDATE else [])
+
+
+def _paired(view: View[Options], baseline: list[Attempt], candidate: list[Attempt]) -> list[Pair]:
+    """Only a budget excuses attempts that one arm lacks."""
+    by_way = {(attempt.item, attempt.way): attempt for attempt in baseline}
+    pairs = [Pair(by_way[a.item, a.way], a) for a in candidate if (a.item, a.way) in by_way]
+    return pairs if view.cut or len(pairs) == len(baseline) == len(candidate) else []
 
 
 def _undecided(summary: str, cause: str) -> Finding:

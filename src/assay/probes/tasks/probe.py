@@ -5,7 +5,11 @@ from collections.abc import Iterable
 from assay.probes.framework import Probe, Session, View
 from assay.probes.tasks.options import Options
 from assay.records import Finding
-from assay.settings import Settings
+from assay.settings import DEFAULT_SEEDS, Settings
+
+# Only for the estimate of the time left, which must not load a suite.
+_STARTER_PROBLEMS, _TYPICAL_PROBLEMS = 40, 500
+_TYPICAL_PROMPT_TOKENS, _TYPICAL_REPLY_TOKENS = 250, 200
 
 
 def _preflight(settings: Settings, options: Options) -> None:
@@ -26,6 +30,13 @@ def _judge(view: View[Options]) -> Iterable[Finding]:
     return judge(view)
 
 
+def _typical_tokens(settings: Settings, options: Options) -> tuple[int, int]:
+    suites = max(len(options.suite), 1)
+    problems = options.limit or (_TYPICAL_PROBLEMS if options.suite else _STARTER_PROBLEMS)
+    requests = suites * problems * len(settings.seeds or DEFAULT_SEEDS) * max(len(settings.concurrency), 1)
+    return requests * _TYPICAL_PROMPT_TOKENS, requests * _TYPICAL_REPLY_TOKENS
+
+
 PROBE = Probe(
     name="tasks",
     collect=_collect,
@@ -35,4 +46,6 @@ PROBE = Probe(
     preflight=_preflight,
     order=80,
     weight=4.0,
+    format=2,
+    typical_tokens=_typical_tokens,
 )

@@ -28,8 +28,8 @@ class Plan(Struct, frozen=True):
             (item, Way(seed, level, unstreamed))
             for level in self.levels
             for seed in self.seeds
-            for unstreamed in (False, True)
             for item in self.items
+            for unstreamed in (False, True)
             if item.has_tools or not unstreamed
         ]
 
@@ -52,7 +52,7 @@ def read_plan(arm: ArmView) -> Plan | None:
 
 
 def read_attempts(arm: ArmView, plan: Plan) -> list[Attempt]:
-    """Those that are whole. Fewer than planned means a damaged folder."""
+    """Those that are whole. Fewer than planned means a damaged folder, or a budget that ran out."""
     attempts = []
     for item, way in plan.askings():
         reply, note = arm.reply(key_of(item, way)), arm.note(key_of(item, way))
@@ -70,6 +70,7 @@ def _attempt(item: Item, way: Way, reply: Reply, marks: Marks) -> Attempt:
         way=way,
         exchange=reply.id,
         served=reply.ok,
+        in_flight=1 + (reply.in_flight or 0),
         grade=grades.overall,
         base_passed=grades.base.passed,
         has_plus=marks.has_plus,
