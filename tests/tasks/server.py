@@ -48,7 +48,12 @@ class Dictated:
         said = said or Said("Paris.")
         message = {"role": "assistant", "content": said.text, "reasoning": said.reasoning}
         message["tool_calls"] = [
-            {"index": i, "id": f"c{i}", "function": {"name": name, "arguments": json.dumps(arguments)}}
+            {
+                "index": i,
+                "id": f"c{i}",
+                "type": "function",
+                "function": {"name": name, "arguments": json.dumps(arguments)},
+            }
             for i, (name, arguments) in enumerate(said.calls)
         ]
         choice = {"index": 0, "finish_reason": said.finish or ("tool_calls" if said.calls else "stop")}
@@ -57,7 +62,7 @@ class Dictated:
         )
         tokens = body["max_tokens"] if said.finish == "length" else len(said.generated) or 1
         choice |= {"token_ids": list(map(ord, said.generated))} if said.generated else {}
-        usage = {"prompt_tokens": 9, "completion_tokens": tokens, "total_tokens": 9 + tokens}
+        usage = {"prompt_tokens": 100, "completion_tokens": tokens, "total_tokens": 100 + tokens}
         reply = {"choices": [choice], "usage": usage} | ({"prompt_text": said.prompt} if said.prompt else {})
         if not body["stream"]:
             return web.json_response(reply)

@@ -174,7 +174,7 @@ def test_what_fits_a_budget_is_graded_and_a_resume_does_the_rest(dictated, data,
     audit = partial(api.check if arms == 1 else api.compare, *(server.url for server in servers))
     flags = {"probes": "tasks", "suite": "bfcl", "data": data, "out": tmp_path / "run", "page": False}
     flags |= {"max_tokens": 16, "concurrency": 2}
-    part = audit(token_budget=900 * arms, **flags)
+    part = audit(token_budget=5000 * arms, **flags)
     assert part.verdict == "inconclusive" and 0 < part.find("tasks.score").figures["problems"] < 40
     assert audit(resume=True, **flags).verdict == "pass"
     assert [len(server.bodies) for server in servers] == [80] * arms
@@ -211,6 +211,7 @@ def test_own_tasks_have_messages_tools_and_calls(dictated, jsonl, tmp_path):
     result = api.check(server.url, probes="tasks", suite=suite, seeds=1, concurrency=1, out=tmp_path / "run")
     assert result.find("tasks.score").figures["score"] == 3 / 4
     assert result.find("tasks.score").figures["outcomes"]["wrong_answer"] == 2
+    assert result.verdict == "pass" and result.find("tasks.streamed").status == "skipped"
     assert server.bodies[0]["messages"][0] == {"role": "system", "content": "Be brief."}
     assert all(body["tools"] == [{"type": "function", "function": TOOL}] for body in server.bodies)
 

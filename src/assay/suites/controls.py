@@ -81,8 +81,13 @@ def _streaming(unstreamed: bool) -> Control:
         suspects = [a for a in attempts if a.item.has_tools and a.way.unstreamed == unstreamed]
         pairs = _paired(suspects, attempts, lambda way: way._replace(unstreamed=not unstreamed))
         if unstreamed:
-            return _gate("tasks.unstreamed", _UNSTREAMED, pairs, alpha, "unstreamed against streamed")
-        return _gate("tasks.streamed", _STREAMED, pairs, alpha, "streamed against unstreamed")
+            finding = _gate("tasks.unstreamed", _UNSTREAMED, pairs, alpha, "unstreamed against streamed")
+        else:
+            finding = _gate("tasks.streamed", _STREAMED, pairs, alpha, "streamed against unstreamed")
+        # Unlike a level of load, nobody asked for this, so too few problems leave the verdict alone.
+        if finding.status is Status.INCONCLUSIVE:
+            return replace(finding, status=Status.SKIPPED, cause=None)
+        return finding
 
     return control
 
