@@ -51,6 +51,7 @@ def compare(assay, folder, urls, source, prompts):
 @pytest.mark.parametrize("source", ["bodies", "extra-body"])
 def test_arms_whose_calls_differ_do_not_agree(assay, tmp_path, engines, source):
     outcome, findings = compare(assay, tmp_path, engines, source, 64)
+    assert (outcome.exit_code, findings["tools.strict"]["status"]) == (1, "fail")
     greedy = findings["completion.greedy"]
     assert greedy["figures"]["arms_agree"] is False
     assert greedy["figures"]["pairs_differing"] >= 64
