@@ -101,7 +101,11 @@ def _tool_entry(value: Any) -> list[ToolJson]:
         raise ValueError("it has no name")
     given = (function[key] for key in ("parameters", "input_schema", "inputschema") if function.get(key))
     parameters = check_schema(next(given, {"type": "object", "properties": {}, "required": []}))
-    listed = {"name": name, "description": str(function.get("description") or ""), "parameters": parameters}
+    listed: dict[str, Any] = {
+        "name": name,
+        "description": str(function.get("description") or ""),
+        "parameters": parameters,
+    }
     if function.get("strict") is True:
         listed["strict"] = True
     return [{"type": "function", "function": listed}]

@@ -14,7 +14,9 @@ def compare(baseline, candidate, tmp_path, **settings):
 def test_a_failure_on_one_prompt_is_confirmed_on_fresh_seeds(mock, tmp_path):
     result = compare(mock(), mock(fault="empty", fault_when=on_one_prompt), tmp_path)
     assert result.verdict == "fail"
-    assert result.find("completion.answer").figures["failed"] > 20
+    assert result.find("completion.answer").summary.endswith(
+        "fresh tries, and none of their controls on the baseline"
+    )
 
 
 def test_one_slip_is_shown_and_does_not_gate(mock, tmp_path):

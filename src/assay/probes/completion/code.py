@@ -6,7 +6,7 @@ import re
 import textwrap
 import warnings
 
-from assay.oracles.checks import RIGHT, Blame, Check, Rule, Wrong
+from assay.oracles.checks import NOT_APPLICABLE, RIGHT, Blame, Check, Rule, Wrong
 from assay.records import Ending, Reply
 
 _FENCED = re.compile(r"^[ \t]*```[ \t]*(\w*)[^\n]*\n(.*?)^[ \t]*```", re.DOTALL | re.MULTILINE)
@@ -42,4 +42,5 @@ def syntax_error(reply: Reply) -> Wrong | None:
     return RIGHT
 
 
-CODE_RULE = Rule(CODE_PARSES, syntax_error)  # A weak model breaks it too, so it is not one for every reply.
+# A weak model breaks this too, so it is not among the rules for every reply.
+CODE_RULE = Rule(CODE_PARSES, lambda reply: syntax_error(reply) if code_blocks(reply) else NOT_APPLICABLE)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import NamedTuple
 
-from assay.oracles.checks import Blame, Rule, Wrong
+from assay.oracles.checks import RIGHT, Blame, Rule, Wrong
 from assay.oracles.confirmation import Trial
 from assay.oracles.rules.validity import VALIDITY
 from assay.probes.completion.code import CODE_RULE
@@ -25,7 +25,7 @@ def find(baseline: ArmView, candidate: ArmView, keys: Iterable[str]) -> Iterator
             continue
         for rule in rules:
             problem = rule(reply)
-            if isinstance(problem, Wrong) and not isinstance(rule(control), Wrong):
+            if isinstance(problem, Wrong) and rule(control) is RIGHT:
                 yield Suspect(key, rule, problem)
                 break
 
@@ -36,5 +36,5 @@ def trials(baseline: ArmView, candidate: ArmView, suspect: Suspect) -> list[Tria
         control, retry = (arm.reply(f"{suspect.key}~{number}") for arm in (baseline, candidate))
         if control is None or retry is None:
             break
-        found.append(Trial(isinstance(suspect.rule(retry), Wrong), isinstance(suspect.rule(control), Wrong)))
+        found.append(Trial(isinstance(suspect.rule(retry), Wrong), suspect.rule(control) is not RIGHT))
     return found
