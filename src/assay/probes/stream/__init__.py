@@ -12,5 +12,5 @@ PROBE = Probe(
     order=43,
     weight=0.25,
     format=2,
-    typical_tokens=lambda settings, options: (5000, 750) if settings.thorough else (3200, 500),
+    typical_tokens=lambda settings, options: (5000, 1000) if settings.thorough else (3200, 700),
 )

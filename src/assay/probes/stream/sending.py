@@ -33,12 +33,14 @@ def _dictation(text: str) -> Ask:
 
 async def _collect(arm: Arm, offsets: int) -> None:
     quiet, pairs = await quiet_mode(arm), StreamPairs(arm)
+    continued = await pairs.send("text/plain", _PLAIN)
+    await send_stops(arm, "plain", _PLAIN, continued, offsets)
     words = quiet.fit(arm, _dictation(_WORDS), _ANSWER_TOKENS)
     dictated = await pairs.send("text/words", words)
     for limit in range(1, offsets + 2):
         await pairs.send(f"text/cut/{limit}", words.but(max_tokens=limit))
-    continued = await pairs.send("text/plain", _PLAIN)
-    await send_stops(arm, "plain", _PLAIN, continued, offsets)
+    # No other prompt comes between a reply and its stops: another state of the cache may flip a near tie.
+    await send_stops(arm, "chat", words, dictated, 2 if quiet.thinks and continued.ok else offsets)
     for name, text in _AWKWARD.items():
         await pairs.send(f"text/{name}", quiet.fit(arm, _dictation(text), _ANSWER_TOKENS))
     forced = Ask.chat("Reply in JSON.", seed=1, format=_FORCED, temperature=0)
@@ -51,7 +53,6 @@ async def _collect(arm: Arm, offsets: int) -> None:
     thinking = await thinking_mode(arm)
     if thinking and not quiet.thinks:
         await pairs.send("text/thought", thinking.fit(arm, _dictation(_AWKWARD["tail"]), _ANSWER_TOKENS))
-    await send_stops(arm, "chat", words, dictated, 2 if quiet.thinks and continued.ok else offsets)
     # The same turn stands in the history, so a drafter proposes the EOS and what followed it.
     short = _dictation(SHORT_TEXT)
     turns = (*short.turns, Turn("assistant", SHORT_TEXT), *short.turns)
