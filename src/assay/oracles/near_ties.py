@@ -8,7 +8,7 @@ from assay.oracles.equivalence import quote_difference, shared_length, trimmed, 
 from assay.records import Ending, Logprob, Reply
 
 _LONGEST_WORD = 12  # characters; how far before the first differing one the tokens may have diverged
-_CLEAR_LEAD_NATS = 1.5  # Quantised kernels move a logprob by some tenths between batch sizes.
+_CLEAR_LEAD_NATS = 1.5  # odds of 4.5 to 1; wide, because quantised kernels round coarsely
 
 
 class Divergence(NamedTuple):
