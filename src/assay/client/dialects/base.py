@@ -1,10 +1,12 @@
 """Plain OpenAI. Each other dialect overrides what its server does differently."""
 
 import re
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from assay.client.dialects.counters import Counters
 from assay.client.dialects.drafting import Drafting, of_reply
+from assay.client.dialects.scoring import Scoring
 from assay.client.protocols.wire import count
 from assay.client.protocols.wire import dig as dig
 from assay.client.protocols.wire import text as text
@@ -13,6 +15,7 @@ from assay.records import Reply, Request, Speculation
 Fields = dict[str, Any]
 # In /v1/models: vLLM and SGLang, OpenRouter, Dynamo, LiteLLM.
 _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_input_tokens")
+_LOSSY_FLAG = re.compile(r"rejection[-_]sample[-_]method\W+fly\b|accept-threshold-\w+[ =]0?\.\d+")
 _LOOKS_UP = re.compile(r"ngram|suffix|lookup", re.IGNORECASE)
 
 
@@ -32,6 +35,7 @@ class Dialect:
     repetition_penalty_field: ClassVar[str] = "repetition_penalty"
     default_penalty_advice: ClassVar[str] = ""  # where a penalty applies unasked and no request can stop it
     omits_counts_without_drafts: ClassVar[bool] = False  # so a reply with no draft counts drafted nothing
+    scoring: ClassVar[Scoring] = Scoring()  # how it samples token ids, and scores given ones
     cache_reset_advice: ClassVar[str] = "No route that resets its cache is known, so restart the server."
 
     def evidence_fields(self, *, chat: bool, stream: bool) -> Fields:
@@ -69,6 +73,10 @@ class Dialect:
 
     def speculation(self, says: Fields) -> Speculation:
         return Speculation()
+
+    def lossy_flags(self, command: Sequence[str]) -> list[str]:
+        """Those of a launch command that make it accept drafts lossily: vLLM's and SGLang's are known."""
+        return _LOSSY_FLAG.findall(" ".join(command))
 
     def looks_up_drafts(self, speculation: Speculation) -> bool:
         """Whether its drafts are copies of text that it has seen."""

@@ -18,6 +18,10 @@ class Counters:
     def count_drafts(self) -> bool:
         return "spec_" in (self.page or "")
 
+    @property
+    def has_drafted(self) -> bool:
+        return any(sample.value for sample in samples(self.page, "spec_decode", "spec_verify"))
+
     def drafting_since(self, before: "Counters") -> Drafting | None:
         return of_counters(before.page, self.page)
 

@@ -3,8 +3,68 @@
 from typing import Any, ClassVar
 
 from assay.client.dialects.base import Dialect, Fields, dig, text
+from assay.client.dialects.scoring import (
+    LISTED,
+    NO_PENALTIES,
+    Position,
+    Scoring,
+    Sender,
+    as_list,
+    position_of,
+    token_ids,
+)
 from assay.client.protocols.wire import count
-from assay.records import Request, Speculation
+from assay.records import Reply, Request, Speculation
+
+
+class LlamaCppScoring(Scoring):
+    """Only the native route returns ids, and it scores no prompt. So each position takes a request."""
+
+    one_request_a_token = True
+
+    def tokenize(self, server: Sender, text: str) -> Request:
+        return Request("/tokenize", {"model": server.server.model, "content": text, "add_special": True})
+
+    def sample(
+        self, server: Sender, prompt: str | list[int], max_tokens: int, seed: int, **given: Any
+    ) -> Request:
+        tags = given.pop("tags", {})
+        body: Fields = {"model": server.server.model, "prompt": prompt, "n_predict": max_tokens, "seed": seed}
+        body |= {"return_tokens": True, "n_probs": LISTED * given.pop("scored", False)}
+        body |= {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "dynatemp_range": 0.0, "mirostat": 0}
+        body |= {"ignore_eos": False, "logit_bias": []} | NO_PENALTIES | LlamaCpp.neutral_sampling
+        return Request("/completion", body | given, tags=tags)
+
+    def sampled(self, reply: Reply) -> list[int] | None:
+        tokens = token_ids(dig(reply.body, "tokens")) if reply.ok else None
+        return tokens if tokens and count(reply.body, "tokens_predicted") == len(tokens) else None
+
+    def decoded(self, reply: Reply, tokens: list[int]) -> list[Position | None]:
+        rows = as_list(dig(reply.body, "completion_probabilities"))
+        # A token that ends inside a character gets no entry, and the rest no longer line up.
+        return list(map(self._read, rows, tokens)) if len(rows) == len(tokens) else []
+
+    def score(self, model: str, text: list[int], start: int, *, cold: bool = False) -> list[Request]:
+        body = {"model": model, "n_predict": 1, "n_probs": LISTED, "post_sampling_probs": False}
+        body |= {"temperature": 0, "cache_prompt": not cold, "response_fields": ["completion_probabilities"]}
+        # A token that is part of a character gets no logprobs, or an error, so force one that is whole.
+        body |= {"logit_bias": [[text[0], 1000]]}
+        return [Request("/completion", body | {"prompt": text[:at]}) for at in range(start, len(text))]
+
+    def is_unspellable(self, reply: Reply) -> bool:
+        return reply.http_status == 500 and "Failed to parse input" in (reply.failure or "")
+
+    def scored(self, replies: list[Reply], text: list[int], start: int) -> list[Position | None]:
+        rows = (dig(reply.body, "completion_probabilities", 0) for reply in replies)
+        return list(map(self._read, rows, text[start:]))
+
+    @staticmethod
+    def _read(row: Any, token: int) -> Position | None:
+        entries = as_list(dig(row, "top_logprobs"))
+        forced = [row] if entries and dig(row, "id") == token else []
+        return position_of(
+            ((dig(e, "id"), dig(e, "logprob"), dig(e, "token")) for e in entries + forced), token
+        )
 
 
 class LlamaCpp(Dialect):
@@ -13,6 +73,7 @@ class LlamaCpp(Dialect):
     signature = ("/props", "default_generation_settings")
     about_paths = ("/props", "/slots")
     answers_any_model = True
+    scoring = LlamaCppScoring()
     # The default chain tempers last, so top-p would see another distribution than on other servers.
     neutral_sampling: ClassVar[Fields] = {
         "min_p": 0.0,

@@ -4,9 +4,19 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from assay.client.dialects.base import Dialect, Fields, dig, text
+from assay.client.dialects.scoring import (
+    LISTED,
+    NO_PENALTIES,
+    Position,
+    Scoring,
+    Sender,
+    as_list,
+    position_of,
+    token_ids,
+)
 from assay.client.metrics import samples, total
 from assay.client.protocols.wire import count
-from assay.records import Request, Speculation
+from assay.records import Reply, Request, Speculation
 
 _THRESHOLDS = ("speculative_accept_threshold_single", "speculative_accept_threshold_acc")
 _SIMULATED = "SGLANG_SIMULATE_ACC_LEN"
@@ -29,12 +39,64 @@ def _simulated(scheduler: Any) -> str | None:
     return f"{_SIMULATED}={length:g}" if length > 0 else None
 
 
+class SglangScoring(Scoring):
+    """Only the native route names logprobs by id. Written from SGLang's source; never run against it."""
+
+    def sample(
+        self, server: Sender, prompt: str | list[int], max_tokens: int, seed: int, **given: Any
+    ) -> Request:
+        scored = given.pop("scored", False)
+        plain = super().sample(server, prompt, max_tokens, seed, **given)
+        if not scored or isinstance(prompt, str):
+            return plain
+        names = ("temperature", "top_p", "top_k", "repetition_penalty", *NO_PENALTIES)
+        sampling = {name: value for name, value in (plain.body or {}).items() if name in names}
+        sampling |= {"max_new_tokens": max_tokens, "sampling_seed": seed}
+        # The server ignores `prompt`. It is where a stored sample's prompt is looked for.
+        body: Fields = {"prompt": prompt, "input_ids": prompt, "sampling_params": sampling}
+        body |= {"return_logprob": True, "top_logprobs_num": LISTED}
+        return Request("/generate", body, tags=plain.tags)
+
+    def sampled(self, reply: Reply) -> list[int] | None:
+        if reply.request.path != "/generate":
+            return super().sampled(reply)
+        about = dig(reply.body, "meta_info")
+        finished = reply.ok and dig(about, "finish_reason", "type") in ("stop", "length")
+        tokens = token_ids([dig(entry, 1) for entry in as_list(dig(about, "output_token_logprobs"))])
+        return tokens if finished and tokens and count(about, "completion_tokens") == len(tokens) else None
+
+    def decoded(self, reply: Reply, tokens: list[int]) -> list[Position | None]:
+        """They are tempered, so only a sample at temperature 1 shows the model's own opinion."""
+        rows = as_list(dig(reply.body, "meta_info", "output_top_logprobs"))
+        if len(rows) != len(tokens) or dig(reply.request.body, "sampling_params", "temperature") != 1:
+            return []
+        return [self._read(as_list(row), token) for row, token in zip(rows, tokens, strict=True)]
+
+    def score(self, model: str, text: list[int], start: int, *, cold: bool = False) -> list[Request]:
+        wanted = {"logprob_start_len": 0, "top_logprobs_num": LISTED, "return_text_in_logprobs": True}
+        sampling = {"max_new_tokens": 1, "temperature": 1.0}
+        body = {"input_ids": text, "sampling_params": sampling, "return_logprob": True}
+        return [Request("/generate", body | wanted)]
+
+    def scored(self, replies: list[Reply], text: list[int], start: int) -> list[Position | None]:
+        names = ("input_top_logprobs", "input_token_logprobs")
+        rows, own = (as_list(dig(replies[0].body, "meta_info", name)) for name in names)
+        if not len(rows) == len(own) == len(text):
+            return [None]
+        return [self._read([*as_list(rows[at]), own[at]], text[at]) for at in range(start, len(text))]
+
+    @staticmethod
+    def _read(entries: list[Any], token: int) -> Position | None:
+        return position_of(((dig(e, 1), dig(e, 0), dig(e, 2)) for e in entries), token)
+
+
 class Sglang(Dialect):
     name = "sglang"
     owners = ("sglang",)
     signature = ("/server_info", "speculative_algorithm")
     about_paths = ("/server_info", "/model_info")
     answers_any_model = True
+    scoring = SglangScoring()
     neutral_sampling: ClassVar[Fields] = {"min_p": 0.0, "repetition_penalty": 1.0}
     top_k_off = -1
     acceptance_fields: ClassVar[Fields] = {"return_spec_tokens_details": True}

@@ -139,6 +139,17 @@ class Arm(Requests):
             await self.send(key, request)
         return self.view.rendered(key)
 
+    async def rescore(self, key: str, prompt: list[int], tokens: list[int], cold: bool = False) -> None:
+        """Has the server score `tokens` after `prompt`, for `view.rescored`. `cold` bypasses its cache."""
+        requests = self.dialect.scoring.score(self.server.model, prompt + tokens, len(prompt), cold=cold)
+        for part, request in enumerate(requests):
+            if not (await self.send(f"{key}/{part}", request)).ok:
+                return
+
+    async def rescore_prompt(self, key: str, prompt: str | list[int]) -> None:
+        """For `view.prompt_logprobs`: as `rescore`, but lists no other tokens, so it suits a long text."""
+        await self.record(key, self.dialect.scoring.echo(self.server.model, prompt))
+
     async def read_counters(self, key: str) -> Counters:
         if request := self.dialect.read_counters():
             await self.send(key, request)

@@ -6,6 +6,7 @@ from typing import Any, Generic
 
 from assay.client.dialects import dialect_named
 from assay.client.dialects.counters import Counters
+from assay.client.dialects.scoring import Rescored
 from assay.client.reply import parse
 from assay.evidence.manifest import Cut
 from assay.evidence.run import Run
@@ -60,6 +61,24 @@ class ArmView:
         """What `Arm.detokenize` got."""
         reply = self.reply(key)
         return self.dialect.detokenized(reply) if reply and reply.ok else None
+
+    def rescored(self, key: str, prompt: list[int], tokens: list[int]) -> Rescored:
+        """What `Arm.rescore` got, given the same arguments."""
+        scoring, replies = self.dialect.scoring, []
+        for part in range(scoring.parts(len(tokens))):
+            reply = self.reply(f"{key}/{part}")
+            if reply is None:
+                return Rescored(pending=True)
+            if not reply.ok:
+                return Rescored(failure=reply.failure)
+            replies.append(reply)
+        positions = list(filter(None, scoring.scored(replies, prompt + tokens, len(prompt))))
+        return Rescored(positions if len(positions) == len(tokens) else None)
+
+    def prompt_logprobs(self, key: str) -> list[float] | None:
+        """What `Arm.rescore_prompt` got."""
+        reply = self.reply(key)
+        return self.dialect.scoring.echoed(reply) if reply and reply.ok else None
 
     def counters(self, key: str) -> Counters:
         """What `Arm.read_counters` got."""
