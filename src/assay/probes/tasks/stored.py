@@ -3,7 +3,6 @@
 import msgspec
 from msgspec import Struct
 
-from assay.client import speculation
 from assay.client.reply import text_sha256
 from assay.oracles.equivalence import whole_text
 from assay.probes.framework import ArmView
@@ -57,14 +56,14 @@ def read_attempts(arm: ArmView, plan: Plan) -> list[Attempt]:
     for item, way in plan.askings():
         reply, note = arm.reply(key_of(item, way)), arm.note(key_of(item, way))
         if reply is not None and note is not None:
-            attempts.append(_attempt(item, way, reply, msgspec.convert(note, Marks)))
+            attempts.append(_attempt(arm, item, way, reply, msgspec.convert(note, Marks)))
     return attempts
 
 
-def _attempt(item: Item, way: Way, reply: Reply, marks: Marks) -> Attempt:
+def _attempt(arm: ArmView, item: Item, way: Way, reply: Reply, marks: Marks) -> Attempt:
     problem = unfinished(reply, item.has_tools)
     grades = Grades(problem) if problem and not reply.ok else marks.grades
-    drafting = speculation.of_reply(reply) if reply.ok else None
+    drafting = arm.dialect.drafting(reply) if reply.ok else None
     return Attempt(
         item=item,
         way=way,
