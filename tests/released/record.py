@@ -43,6 +43,8 @@ from tests.support.mock_server import Behaviour, Mock, serve_app
 ARCHIVES = Path(__file__).resolve().with_name("2055c68")
 SERVERS = contextlib.ExitStack()
 DISTRIBUTION_TOKENS = 300  # The default would store a megabyte of logprobs.
+# The first takes a long run, and the comparisons have the other two.
+LEFT_OUT = ("spec-biased-sampling", "degenerate-repeat", "tool-value-altered")
 PLAN = """\
 axes:
   kind:
@@ -60,6 +62,14 @@ output_tokens: 16
 CHAT_TEMPLATE = (
     "{% for turn in messages %}<|im_start|>{{ turn.role }}\n{{ turn.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+TOOL_TEMPLATE = (
+    "{% if tools %}<|im_start|>system\nCall these tools: {{ tools | tojson }}<|im_end|>\n{% endif %}"
+) + CHAT_TEMPLATE.replace(
+    "{{ turn.content }}",
+    "{{ turn.content or '' }}{% for call in turn.tool_calls or [] %}<tool_call>\n"
+    '{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}\n'
+    "</tool_call>{% endfor %}",
 )
 
 
@@ -219,14 +229,14 @@ def drafters():
     Path("served.json").write_text(json.dumps({"request": request, "replies": served}))
 
 
-def llama_cpp(probes, window):
+def llama_cpp(probes, template, tokens):
     """The model is linked into the folder and gets a template of our own, as the server reports both."""
     model = Path("SmolLM2-135M-Instruct-Q8_0.gguf")
     model.symlink_to(Path(os.environ["ASSAY_TEST_GGUF"], model))
     server = ["llama-server", "-m", str(model), "--host", "127.0.0.1", "--port", PORT, "--jinja", "--metrics"]
-    server += ["-t", "1", "-c", str(window), "-np", "1", "--chat-template", CHAT_TEMPLATE]
+    server += ["-t", "1", "-c", "1536", "-np", "1", "--chat-template", template]
     with launch(server, Path("server.log")) as started:
-        check(started.url, probes=probes, max_tokens=96)
+        check(started.url, probes=probes, max_tokens=tokens)
     model.unlink()
     Path("server.log").unlink()
 
@@ -236,7 +246,7 @@ RECORDINGS = {
         engine("scripted", "scripted-draft"), distribution_tokens=DISTRIBUTION_TOKENS, context_tokens=2300
     ),
     "weak-model": lambda: check(engine("scripted-weak", "ngram"), probes="stream,structured,tools,context"),
-    **{f"fault-{case.fault}": partial(planted, case) for case in CASES if not case.with_sibling},
+    **{f"fault-{case.fault}": partial(planted, case) for case in CASES if case.fault not in LEFT_OUT},
     "no-token-ids": lambda: check(
         plain_openai(engine("scripted", "ngram", "stream-text-loss")), probes="stream"
     ),
@@ -254,8 +264,8 @@ RECORDINGS = {
     "plan": plan,
     "curve": curve,
     "drafters": drafters,
-    "llama-cpp": partial(llama_cpp, "template,stream,structured,sampling,cache,context", 1536),
-    "llama-cpp-beyond-the-model": partial(llama_cpp, "completion,tools,context", 4096),
+    "llama-cpp": partial(llama_cpp, "template,stream,structured,sampling,cache,context", CHAT_TEMPLATE, 96),
+    "llama-cpp-tools": partial(llama_cpp, "tools", TOOL_TEMPLATE, 320),
 }
 
 

@@ -79,7 +79,7 @@ def test_each_correction_changes_a_stored_result_and_says_why(unpack):
 
 
 def test_the_recordings_are_all_there_and_small():
-    assert len(RECORDINGS) == 41
+    assert len(RECORDINGS) == 40
     assert sum(path.stat().st_size for path in RELEASE.glob("*.tar.xz")) < 2_000_000
 
 
@@ -90,9 +90,9 @@ def test_new_gates_can_be_kept_in_a_run(unpack, assay):
 
 
 def test_a_stored_request_is_replayed(unpack, assay, serve):
-    unpack("fault-tool-value-altered")
+    unpack("compare-saved")
     [finding] = (f for f in read("run/verdict.json")["findings"] if f["check"] == "tools.values")
-    outcome = assay("replay", "run", finding["exchanges"][0], "--url", serve("scripted"))
+    outcome = assay("replay", "run", finding["exchanges"][0], "--url", serve())
     assert outcome.exit_code == 0, outcome.output
 
 
