@@ -63,8 +63,7 @@ def _probe_findings(run: Run, name: str, probe: Probe[Any] | None, sweep: Sweep)
         options, cut = probe.read_options(run.manifest.settings), coverage.cuts(run).get(name)
         try:
             view = View(run, name, options, alpha_of(name, run.manifest.probes), sweep.see)
-            found = [*untested(view, probe.expected_statuses)]
-            found += [finding for finding in probe.judge(view) if finding not in found]
+            found = [*untested(view, probe.expected_statuses), *probe.judge(view)]
             yield from coverage.as_cut_short(found, cut) if cut else found
         except (LookupError, TypeError, ValueError, AttributeError, AssertionError) as error:
             # A note that still is JSON, but not of its probe's shape, was damaged too.

@@ -5,7 +5,7 @@ from assay.probes.framework.probe import NoOptions, Probe
 from assay.probes.framework.session import Arm, Session
 from assay.probes.framework.tally import Blame, Check, Observation, tally
 from assay.probes.framework.view import ArmView, View
-from assay.traffic.scenario import Step
+from assay.scenarios import Step
 
 __all__ = [
     "Arm",

@@ -20,9 +20,9 @@ from assay.probes.framework.pacing import Progress as Progress
 from assay.probes.framework.probe import Options
 from assay.probes.framework.view import ArmView, View
 from assay.records import BASELINE, CANDIDATE, CUT_OFF, Ask, Exchange, Kind, Reply, Request
+from assay.scenarios import Scenario, Step
 from assay.traffic import player
 from assay.traffic.player import each as each
-from assay.traffic.scenario import Scenario, Step
 
 MARKER = re.compile(r"KX\d{8}")
 _HASHABLE = re.compile(r'token_ids": ?\[|"prompt_text": ?"')

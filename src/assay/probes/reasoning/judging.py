@@ -6,7 +6,6 @@ from assay.oracles.checks import RIGHT, Outcome, Skipped, Wrong, observed, right
 from assay.oracles.rules.reasoning import SEPARATED, TAG_TOKENS, counted_thoughts_stay_apart
 from assay.probes.framework import ArmView, Blame, Check, NoOptions, Observation, View, tally
 from assay.probes.framework.pilot import PILOT
-from assay.probes.framework.refusals import untested
 from assay.probes.framework.stream_pairs import WHOLE, observe_pair, pairs
 from assay.probes.framework.thinking import reasoned, thought
 from assay.probes.reasoning import controls
@@ -41,7 +40,6 @@ _RETOKENISING_SHARE = 0.05  # A text may split into other tokens than those that
 
 
 def judge(view: View[NoOptions]) -> Iterator[Finding]:
-    yield from untested(view)
     # A model that does not reason is asked only with reasoning off.
     if any(set(arm.keys("answer/")) - {"answer/off"} for arm in view.arms):
         yield tally(view, controls.gating(SEPARATED, any(map(_has_parser, view.arms))), _separated)

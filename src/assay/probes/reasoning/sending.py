@@ -8,7 +8,7 @@ from assay.probes.framework.stream_pairs import StreamPairs
 from assay.probes.framework.thinking import TRIVIAL, Mode, thinking_mode, thought
 from assay.probes.reasoning.controls import template_has_switch
 from assay.records import Ask, Kind
-from assay.traffic.scenario import Step
+from assay.scenarios import Step
 
 _TRIVIAL, _TRIVIAL_TOKENS = Ask.chat(TRIVIAL, seed=1), 32
 _PUZZLE, _PUZZLE_TOKENS = Ask.chat("What is 17 + 26?", seed=1, temperature=0), 48

@@ -9,7 +9,6 @@ from assay.oracles.checks import NOT_APPLICABLE, RIGHT, Outcome, Rule, Skipped, 
 from assay.oracles.equivalence import same_text
 from assay.oracles.rules import streams
 from assay.probes.framework import ArmView, Blame, Check, NoOptions, Observation, View, tally
-from assay.probes.framework.refusals import untested
 from assay.probes.framework.stream_pairs import WHOLE, observe_pair, pairs
 from assay.probes.framework.thinking import reasoned
 from assay.probes.stream.stops import STOP, observe_stops
@@ -40,7 +39,6 @@ _MORE_WORDS = re.compile(r"\w* \w+ \w")
 
 
 def judge(view: View[NoOptions]) -> Iterator[Finding]:
-    yield from untested(view)
     yield tally(view, TEXT, _text)
     yield tally(view, STOP, observe_stops)
     yield tally(view, LIMIT, _limits, _limit_claim(view.candidate))

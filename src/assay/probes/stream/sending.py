@@ -6,7 +6,7 @@ from assay.probes.framework.stream_pairs import StreamPairs
 from assay.probes.framework.thinking import quiet_mode, thinking_mode
 from assay.probes.stream.stops import SHORT_TEXT, send_stops, unmet_stop
 from assay.records import Ask, Format, Kind, Turn
-from assay.traffic.scenario import Step
+from assay.scenarios import Step
 
 # Distinct words that stand in the prompt, so that every kind of drafter gets long drafts accepted.
 _WORDS = (

@@ -11,9 +11,9 @@ from assay.probes.framework.refusals import send_refusal_controls
 from assay.probes.framework.thinking import Mode, quiet_mode, thinking_mode
 from assay.probes.structured import cases, unanswered
 from assay.records import Ask, Format, Kind
+from assay.scenarios import Step
 from assay.schemafiles import read_schemas
 from assay.settings import Settings, flag
-from assay.traffic.scenario import Step
 
 _ANSWER_TOKENS, _OWN_TOKENS = 64, 512
 _AT_ONCE = 4  # enough to share a batch

@@ -14,6 +14,7 @@ from assay.probes.framework import Arm, Session
 from assay.probes.tasks.options import Options
 from assay.probes.tasks.stored import PLAN, Marks, Plan, key_of, read_plan
 from assay.records import Ask, Kind, Reply
+from assay.scenarios import Step
 from assay.settings import DEFAULT_SEEDS, Settings
 from assay.suites import replies
 from assay.suites.attempts import Item, Way
@@ -22,7 +23,6 @@ from assay.suites.livecodebench import Selection
 from assay.suites.lost_calls import lost_call
 from assay.suites.tasks import Grade, Grades, Reference, Task
 from assay.suites.workload import Problem, Workload, load
-from assay.traffic.scenario import Step
 
 PLAIN_BUDGET_TOKENS = 4_096
 THINKING_BUDGET_TOKENS = 32_768

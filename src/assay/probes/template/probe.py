@@ -13,7 +13,6 @@ from assay.client.reply import ids_sha256, text_sha256
 from assay.oracles.checks import right_keys
 from assay.oracles.rules.prompts import SINGLE_BOS
 from assay.probes.framework import Arm, ArmView, Check, Observation, Session, View, tally
-from assay.probes.framework.refusals import untested
 from assay.probes.template import bos, controls, conversations, history
 from assay.probes.template.shown import COMPARED, QUESTION, PromptFetcher, ShownPrompt, expected, shown_prompt
 from assay.records import Finding, Status, excerpt
@@ -60,7 +59,6 @@ async def collect(session: Session[Options]) -> None:
 
 
 def judge(view: View[Options]) -> Iterator[Finding]:
-    yield from untested(view)
     yield _record(view.candidate, view.baseline)
     yield _finding(view, SINGLE_BOS, bos.observe)
     yield _finding(view, history.KEPT, lambda arm: history.observe(arm, view.baseline))

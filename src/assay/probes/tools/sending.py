@@ -14,9 +14,9 @@ from assay.probes.framework.thinking import Mode, quiet_mode, thinking_mode
 from assay.probes.tools import cases
 from assay.probes.tools.calls import as_dictated, same_calls
 from assay.records import Ask, Reply, ToolChoice, Turn
+from assay.scenarios import Step
 from assay.schemafiles import read_tools
 from assay.settings import Settings, flag
-from assay.traffic.scenario import Step
 
 _CALL_TOKENS, _FURTHER_CALL_TOKENS, _PLAIN_CALL_TOKENS = 104, 32, 64
 _CHOICE_TOKENS, _PROSE_TOKENS, _OWN_TOKENS = 80, 32, 512
