@@ -2,6 +2,7 @@
 
 import ast
 import gc
+import importlib
 import re
 from functools import cache
 from pathlib import Path
@@ -23,7 +24,10 @@ def is_built_in(check):
 
 def declared():
     """The id of every `Check`, whichever module or table holds it. Each of them can gate."""
-    all_probes()
+    for path in SOURCE.rglob("*.py"):
+        if re.search(r"\bCheck\(", path.read_text("utf-8")):
+            parts = path.relative_to(SOURCE.parent).with_suffix("").parts
+            importlib.import_module(".".join(parts).removesuffix(".__init__"))
     return {found.id for found in gc.get_objects() if type(found) is Check and is_built_in(found.id)}
 
 
