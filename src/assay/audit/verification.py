@@ -11,7 +11,7 @@ from assay.errors import AssayError
 from assay.evidence.run import MANIFEST, VERDICT, Run
 from assay.evidence.seal import Integrity, check_seal
 from assay.evidence.summaries import read_summary
-from assay.records import FORMAT, Result, Verdict
+from assay.records import FORMAT, Result, Status, Verdict
 
 
 class Rejudged(Struct, frozen=True):
@@ -49,7 +49,12 @@ def _rejudge(root: Path, folder: Path) -> Rejudged:
         return Rejudged(
             name, now.verdict, f"{VERDICT} says {stored.verdict}, but the evidence gives {now.verdict}"
         )
-    before, after = (Counter((f.check, f.arm, f.status) for f in result.findings) for result in (stored, now))
+    # A later version may have checks that the stored verdict lacks. They matter only if they gate.
+    known = {finding.check for finding in stored.findings}
+    compared = [f for f in now.findings if f.check in known or f.status in (Status.FAIL, Status.INCONCLUSIVE)]
+    before, after = (
+        Counter((f.check, f.arm, f.status) for f in some) for some in (stored.findings, compared)
+    )
     if differing := sorted({check for check, _, _ in (before - after) + (after - before)}):
         return Rejudged(
             name, now.verdict, f"{VERDICT} and the evidence disagree on {', '.join(differing[:5])}"
