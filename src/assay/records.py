@@ -251,6 +251,7 @@ class Server(Struct, frozen=True, kw_only=True):
     opens_reasoning: bool = False
     thinking_tokens: int = 0  # spent on the pilot; 0 for a model that did not reason
     budget_tokens: int = 0  # max_tokens for natural replies
+    canary: bool = False  # it serves a model from `assay canary`, which writes no sense
 
 
 class Status(StrEnum):

@@ -1,9 +1,10 @@
-"""The first requests: which extensions the server refuses, whether the model reasons, and for how long."""
+"""The first requests: which extensions the server refuses, and whether its model is a canary or reasons."""
 
 from typing import Any
 
 import msgspec
 
+from assay.canary.words import ids_of
 from assay.chat.reasoning import KNOWN_TAGS, split_reasoning
 from assay.client.discovery import raise_if_denied
 from assay.errors import ServerError
@@ -14,6 +15,7 @@ from assay.records import Breakdown, Ending, Kind, Reply, Server
 PLAIN_BUDGET_TOKENS = 512
 USER_PROMPT_BUDGET_TOKENS = 4096
 THINKING_BUDGET_TOKENS = 16_384
+CANARY_BUDGET_TOKENS = 1024  # over 20 times a canary's mean reply, which fewer than one in a million reach
 _FIRST_TOKENS = 128
 _UNTAGGED_TOKENS = 8192
 _EMPTY_BLOCK_TOKENS = 4
@@ -28,6 +30,16 @@ async def pilot(arm: Arm) -> Server:
     await _find_refusals(arm)
     budget = min(_FIRST_TOKENS, settings.max_tokens or _FIRST_TOKENS)
     reply = await _ask(arm, "first", budget, kind=Kind.CAPPED)
+    _learn(arm, counts_chunks=bool(reply.timing and reply.timing.first_chunk_tokens))
+    if ids_of(reply.text.strip()):
+        _learn(arm, canary=True, budget_tokens=CANARY_BUDGET_TOKENS)
+    else:
+        await _size_for_trained_model(arm, reply)
+    return msgspec.structs.replace(arm.server, budget_tokens=settings.max_tokens or arm.server.budget_tokens)
+
+
+async def _size_for_trained_model(arm: Arm, reply: Reply) -> None:
+    settings = arm.settings
     rendered = reply.prompt_text
     if rendered is None and (request := arm.dialect.render(reply.request.body or {})):
         rendered = arm.dialect.rendered(await arm.send("render", request))
@@ -41,12 +53,10 @@ async def pilot(arm: Arm) -> Server:
     _learn(
         arm,
         opens_reasoning=inline,
-        counts_chunks=bool(reply.timing and reply.timing.first_chunk_tokens),
         budget_tokens=USER_PROMPT_BUDGET_TOKENS if own_prompts else PLAIN_BUDGET_TOKENS,
     )
     if inline or _reasoned(reply):
         await _size_for_reasoning(arm, reply)
-    return msgspec.structs.replace(arm.server, budget_tokens=settings.max_tokens or arm.server.budget_tokens)
 
 
 def _learn(arm: Arm, **facts: Any) -> None:

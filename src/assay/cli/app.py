@@ -25,6 +25,7 @@ _COMMANDS = {
     "score": "Score a file of samples on a task suite.",
     "curve": "Collect, check, export and lint acceptance-length curves.",
     "template": "Audit, mark and render chat templates.",
+    "canary": "Write a tiny model that shows any corrupt state in a server.",
     "serve": "Serve a model on the exact reference engine.",
     "train-drafter": "Distil a small drafter from a model's own outputs.",
 }

@@ -1,0 +1,11 @@
+import click
+
+from assay.canary.checkpoint import write_canary
+
+
+@click.command("canary")
+@click.option("--out", required=True, type=click.Path(), metavar="DIR", help="The folder to write.")
+@click.option("--gguf", is_flag=True, help="Also write DIR/canary.gguf, for llama.cpp and Ollama.")
+def command(out: str, gguf: bool) -> None:
+    """Write a tiny model with random weights, whose next token depends sharply on its whole context."""
+    click.echo(f"Wrote a canary to {write_canary(out, gguf=gguf)}.")
