@@ -8,6 +8,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 Schema = dict[str, Any]  # a JSON Schema
+# What the dialects add to requests. None of it bears on which tokens are written, or on their logprobs.
+_INERT_FIELDS = {
+    "cache_prompt",
+    "return_input_ids_in_sglext",
+    "return_output_ids_in_sglext",
+    "return_prompt_text",
+    "return_spec_tokens_details",
+    "return_token_ids",
+    "samplers",
+    "timings_per_token",
+}
 
 
 class _Part(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -138,6 +149,16 @@ class Ask(_Part, frozen=True, kw_only=True):
     def is_constrained(self) -> bool:
         """A grammar decides what the answer may hold."""
         return self.format is not None or self.forces_call
+
+    @property
+    def filters(self) -> bool:
+        """Unlikely tokens are removed before one is drawn."""
+        return bool(self.top_k or self.min_p) or self.top_p not in (None, 1)
+
+    @property
+    def has_unknown_fields(self) -> bool:
+        """`extra` holds one that may force tokens, such as a grammar, or change how they are reported."""
+        return bool(self.extra.keys() - _INERT_FIELDS)
 
     @property
     def runs_past_its_end(self) -> bool:

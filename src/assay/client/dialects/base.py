@@ -42,6 +42,10 @@ class Dialect:
         """Asks for the token ids and the rendered prompt."""
         return {}
 
+    def documents(self, extension: str) -> bool:
+        """Whether it is known to have `top_k`, `min_p` or its `repetition_penalty_field`."""
+        return self.top_k_off is not None if extension == "top_k" else extension in self.neutral_sampling
+
     def version(self, says: Fields) -> str | None:
         return None
 

@@ -1,24 +1,24 @@
 """Temperature, top-k, top-p, min-p and the seed. Each filter at its extreme must give the greedy text."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
 from itertools import combinations
+from typing import Any
 
+from assay.oracles.near_ties import divergence, probability
 from assay.probes.framework import ArmView, Blame, Check
-from assay.probes.framework.parting import parting, probability, said
-from assay.probes.sampling.experiment import WEAK, Bench, Experiment, Reading, fetch, story, unusable
-from assay.records import Logprob, Reply, excerpt
+from assay.probes.sampling.experiment import UNSCORED_SLIP, Experiment, Reading, Sender, story
+from assay.records import Reply, excerpt
 
-_TOKENS = 24
-_HOT_TOKENS = 32
-_NEAR_TIE_NATS = 0.4
-_EARLY_CHARACTERS = 30
-_EXTREMES: dict[str, dict[str, float]] = {
-    "temperature 0": {},
-    "top_k": {"temperature": 1.3, "top_k": 1},
-    "top_p": {"temperature": 1.3, "top_p": 0.001},
-    "min_p": {"temperature": 1.3, "min_p": 0.99},
-}
+_TOKENS, _HOT_TOKENS, _SEEDED_TOKENS = 24, 32, 8
+_NEAR_TIE_NATS = 0.4  # what quantised kernels may move a lead by
+_UNCONTROLLED_NATS = 1.2  # Temperature 0 has no control but itself, so only a wide margin counts.
+_EARLY_CHARACTERS = 30  # A filter that is ignored shows by then, and a near tie seldom does.
+_GREEDY_ODDS = 1000  # A server that samples wins this much once in as many replies, at most.
+_SURE_TEXT_CHANCE = 0.01  # A text that is likelier than this may well be drawn twice.
+_UNFILTERED = "temperature 0"
+_EXTREMES: dict[str, Any] = {"top_k": 1, "top_p": 0.001, "min_p": 0.99}
 FILTERS = Check(
     "sampling.filters",
     "temperature 0, and each of the server's filters at its extreme, leave only the best token",
@@ -45,126 +45,122 @@ SEED = Check(
 )
 
 
-async def send_greedy(bench: Bench, attempt: int) -> Reply:
-    return await bench.scored(f"greedy/{attempt}", story(attempt), _TOKENS)
+async def _send_greedy(sender: Sender, attempt: int) -> Reply:
+    return await sender.scored(f"greedy/{attempt}", story(attempt), _TOKENS)
 
 
-async def _send_extreme(name: str, bench: Bench, attempt: int) -> None:
-    greedy = await send_greedy(bench, attempt)
-    reply = await bench.send(f"{name}/{attempt}", story(attempt), _TOKENS, **_EXTREMES[name])
-    if parting(greedy, reply):
-        await bench.send(f"temperature 0/{attempt}", story(attempt), _TOKENS)
+async def _send_greedy_twice(sender: Sender, attempt: int) -> None:
+    await _send_greedy(sender, attempt)
+    await sender.send(f"{_UNFILTERED}/{attempt}", story(attempt), _TOKENS)
 
 
-def _strays(greedy: Reply, reply: Reply) -> Reading:
-    parted = parting(greedy, reply)
-    if parted is None:
+async def _send_extreme(name: str, sender: Sender, attempt: int) -> None:
+    await _send_greedy_twice(sender, attempt)  # The second is the control.
+    await sender.send(
+        f"{name}/{attempt}", story(attempt), _TOKENS, temperature=1.3, **{name: _EXTREMES[name]}
+    )
+
+
+def _leaves_greedy_text(setting: str, greedy: Reply, reply: Reply) -> Reading:
+    diverged = divergence(greedy, reply)
+    if diverged is None:
         return Reading((greedy, reply))
-    if parted.odds is None and parted.at < _EARLY_CHARACTERS:
-        return Reading((reply, greedy), f"wrote {parted.quoted}", WEAK)
-    if parted.odds is not None and parted.odds > _NEAR_TIE_NATS:
-        return Reading((reply, greedy), f"wrote {parted.quoted}, at no near tie")
-    late = parted.at >= _EARLY_CHARACTERS
-    return Reading((greedy, reply), unclear=None if late else "the replies part at a near tie")
+    problem, early = f"{setting} is not applied: it wrote {diverged.quoted}", diverged.at < _EARLY_CHARACTERS
+    if diverged.odds is None and early:
+        return Reading((reply, greedy), problem, UNSCORED_SLIP)
+    if diverged.odds is not None and diverged.odds > _NEAR_TIE_NATS:
+        return Reading((reply, greedy), f"{problem}, at no near tie")
+    return Reading((greedy, reply), unclear="the replies diverge at a near tie" if early else None)
 
 
-def _read_extreme(name: str, arm: ArmView, attempt: int) -> Reading | None:
-    if not (replies := fetch(arm, f"greedy/{attempt}", f"{name}/{attempt}")):
-        return None
-    reading = unusable(replies) or _strays(*replies)
-    if not reading.problem:
-        return reading
-    control = arm.reply(f"temperature 0/{attempt}")
-    if not _EXTREMES[name]:
-        # With no control but itself, only a wide margin counts.
-        parted = parting(*replies)
-        if not parted or (parted.odds or 0) < 3 * _NEAR_TIE_NATS:
-            return Reading(replies, unclear="greedy replies differ, perhaps at near ties")
-    elif control is None or not control.ok or _strays(replies[0], control).problem:
-        return Reading(replies, skipped="greedy replies differ among themselves")
-    return reading._replace(problem=f"{_setting(name)} is not applied: it {reading.problem}")
+def _read_greedy_twice(arm: ArmView, greedy: Reply, again: Reply) -> Reading:
+    reading, diverged = _leaves_greedy_text(_UNFILTERED, greedy, again), divergence(greedy, again)
+    if reading.problem and diverged and (diverged.odds or 0) < _UNCONTROLLED_NATS:
+        return Reading((greedy, again), unclear="greedy replies differ, perhaps at near ties")
+    return reading
 
 
-def _setting(name: str) -> str:
-    return f"{name}={_EXTREMES[name][name]:g}" if _EXTREMES[name] else name
+def _read_extreme(setting: str, arm: ArmView, greedy: Reply, reply: Reply) -> Reading:
+    reading = _leaves_greedy_text(setting, greedy, reply)
+    control = arm.reply(greedy.key.replace("greedy", _UNFILTERED))
+    steady = control and control.ok and not _leaves_greedy_text(_UNFILTERED, greedy, control).problem
+    if reading.problem and not steady:
+        return Reading((greedy, reply), skipped="greedy replies differ among themselves")
+    return reading
 
 
-def extremes(known: tuple[str, ...]) -> list[Experiment]:
-    """`known` are the extensions that this kind of server documents, and so must honour."""
-    return [
-        Experiment(
-            name,
-            EXTRA_FILTERS if name in ("top_k", "min_p") and name not in known else FILTERS,
-            partial(_send_extreme, name),
-            partial(_read_extreme, name),
-            f"{_setting(name)} gives the greedy text" if _EXTREMES[name] else "temperature 0 repeats itself",
-        )
-        for name in _EXTREMES
-    ]
+def extremes(arm: ArmView) -> Iterator[Experiment]:
+    """A server must honour the extensions that it documents."""
+    for name, value in _EXTREMES.items():
+        check = FILTERS if name == "top_p" or arm.dialect.documents(name) else EXTRA_FILTERS
+        setting, keys = f"{name}={value:g}", ("greedy/{}", name + "/{}")
+        send, read = partial(_send_extreme, name), partial(_read_extreme, setting)
+        yield Experiment(name, check, send, keys, read, f"{setting} gives the greedy text")
+    # Last, since the others' controls are its attempts too.
+    keys, claim = ("greedy/{}", _UNFILTERED + "/{}"), "temperature 0 repeats itself"
+    yield Experiment(_UNFILTERED, FILTERS, _send_greedy_twice, keys, _read_greedy_twice, claim)
 
 
-async def _send_hot(bench: Bench, attempt: int) -> None:
+async def _send_hot(sender: Sender, attempt: int) -> None:
     # The filters keep out stray bytes, which some servers cannot send.
-    hot = {"temperature": 1.5, "top_p": 0.98} | ({"top_k": 40} if bench.arm.accepts("top_k") else {})
-    await send_greedy(bench, attempt)
-    await bench.scored(f"hot/{attempt}/0", story(attempt), _HOT_TOKENS, **hot)
+    hot: dict[str, Any] = {"temperature": 1.5, "top_p": 0.98, "top_k": sender.top_k(40)}
+    await _send_greedy(sender, attempt)
+    await sender.scored(f"hot/{attempt}/0", story(attempt), _HOT_TOKENS, **hot)
     for number in (1, 2):
-        await bench.send(f"hot/{attempt}/{number}", story(attempt), _TOKENS, **hot)
+        await sender.send(f"hot/{attempt}/{number}", story(attempt), _TOKENS, **hot)
 
 
-def _odds_of_greed(entries: tuple[Logprob, ...]) -> float:
-    """The log of a bet that the best token is always taken. At temperature 1 or more, it should lose."""
-    gain = 0.0
-    for entry in entries[1:]:
+def _odds_of_greed(reply: Reply) -> float:
+    """What a bet that the best token is always taken wins. At temperature 1 or more, it should lose."""
+    odds = 1.0
+    for entry in (reply.logprobs or ())[1:]:
         shown = sorted((probability(value) for _, value in entry.top), reverse=True)
         if len(shown) > 1 and entry.logprob is not None and shown[0] > 0:
             best = probability(entry.logprob) >= shown[0]
-            gain += math.log(0.1 + 0.9 * best * sum(shown) / shown[0])
-    return gain
+            odds *= 0.1 + 0.9 * best * sum(shown) / shown[0]  # A tenth is kept back, to outlast a loss.
+    return odds
 
 
-def _read_hot(arm: ArmView, attempt: int) -> Reading | None:
-    if not (replies := fetch(arm, f"greedy/{attempt}", *(f"hot/{attempt}/{number}" for number in range(3)))):
-        return None
-    if failed := unusable(replies):
-        return failed
-    greedy, scored = replies[:2]
-    if _odds_of_greed(scored.logprobs or ()) > math.log(1000):
+def _scored_past_first_token(reply: Reply) -> bool:
+    return any(len(entry.top) > 1 for entry in (reply.logprobs or ())[1:])
+
+
+def _read_hot(arm: ArmView, greedy: Reply, *hot: Reply) -> Reading:
+    if _odds_of_greed(hot[0]) > _GREEDY_ODDS:
         problem = "at temperature 1.5, the best token is taken far more often than its logprob allows"
-        return Reading((scored,), problem, symptom="greedy")
-    chance = sum(entry.logprob or 0 for entry in greedy.logprobs or ())
-    if any(len(entry.top) > 1 for entry in (greedy.logprobs or ())[1:]) and chance > math.log(0.01):
-        return Reading(replies[:1], unclear="the model is too sure of itself")
-    for first, second in combinations(replies[1:], 2):
-        if not parting(first, second):
-            if len(said(first)) < 2 * _EARLY_CHARACTERS or (first.reasoning and not first.logprobs):
-                return Reading(replies[:1], unclear="the replies are too short or formulaic to vary")
-            problem = f"two seeds at temperature 1.5 both wrote {excerpt(said(first), 40)}"
-            return Reading(
-                (first, second), problem, symptom="one seed" if parting(greedy, first) else "greedy"
-            )
-    # Only logprobs show that the variety is not the first token's alone.
-    scored_later = any(len(entry.top) > 1 for entry in (scored.logprobs or ())[1:])
-    return Reading(replies[1:], claim=TEMPERATURE.expected if scored_later else None)
-
-
-async def _send_seeded(bench: Bench, attempt: int) -> None:
-    for number in range(2):
-        seed = bench.session.seed("seed", attempt)
-        await bench.send(
-            f"seed/{attempt}/{number}", story(attempt), 8, temperature=1.0, top_p=0.95, seed=seed
+        return Reading(hot[:1], problem, symptom="greedy")
+    logprob = sum(entry.logprob or 0 for entry in greedy.logprobs or ())
+    if _scored_past_first_token(greedy) and logprob > math.log(_SURE_TEXT_CHANCE):
+        return Reading((greedy,), unclear="the model is too sure of itself")
+    for first, second in combinations(hot, 2):
+        if divergence(first, second):
+            continue
+        if len(first.text) < 2 * _EARLY_CHARACTERS or (first.reasoning and not first.logprobs):
+            return Reading((greedy,), unclear="the replies are too short or formulaic to vary")
+        problem = f"two seeds at temperature 1.5 both wrote {excerpt(first.text, 40)}"
+        return Reading(
+            (first, second), problem, symptom="one seed" if divergence(greedy, first) else "greedy"
         )
+    # Only logprobs show that the variety is not the first token's alone.
+    return Reading(hot, claim=TEMPERATURE.expected if _scored_past_first_token(hot[0]) else None)
 
 
-def _read_seeded(arm: ArmView, attempt: int) -> Reading | None:
-    if not (replies := fetch(arm, f"seed/{attempt}/0", f"seed/{attempt}/1")):
-        return None
+async def _send_seeded(sender: Sender, attempt: int) -> None:
+    seed = sender.session.seed("seed", attempt)
+    for key in (f"seed/{attempt}/0", f"seed/{attempt}/1"):
+        await sender.send(key, story(attempt), _SEEDED_TOKENS, temperature=1.0, top_p=0.95, seed=seed)
+
+
+def _read_seeded(arm: ArmView, *replies: Reply) -> Reading:
     if "seed" in arm.server.refuses:
         return Reading(replies, skipped="refused")
-    parted = parting(*replies)
-    return unusable(replies) or Reading(replies, parted and f"the same seed wrote {parted.quoted}", WEAK)
+    diverged = divergence(*replies)
+    return Reading(replies, f"the same seed wrote {diverged.quoted}" if diverged else None, UNSCORED_SLIP)
 
 
-HOT = Experiment("temperature", TEMPERATURE, _send_hot, _read_hot, "a high temperature gives variety")
-SEEDED = Experiment("seed", SEED, _send_seeded, _read_seeded, SEED.expected)
+_HOT_KEYS = ("greedy/{}", "hot/{}/0", "hot/{}/1", "hot/{}/2")
+HOT = Experiment(
+    "temperature", TEMPERATURE, _send_hot, _HOT_KEYS, _read_hot, "a high temperature gives variety"
+)
+SEEDED = Experiment("seed", SEED, _send_seeded, ("seed/{}/0", "seed/{}/1"), _read_seeded, SEED.expected)
 MET_BY_ANY_GREEDY_SERVER = (FILTERS, EXTRA_FILTERS, SEED)
