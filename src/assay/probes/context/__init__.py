@@ -1,95 +1,7 @@
 """Long prompts: a planted code is found at every length, and the window's edge is handled cleanly."""
 
-from collections.abc import Iterator
-from typing import Annotated
-
-from msgspec import Meta, Struct
-from msgspec.structs import replace
-
-from assay.probes.context import ladder, window
-from assay.probes.framework import Blame, Check, Probe, Session, View, tally
-from assay.probes.framework.thinking import quiet_mode
-from assay.records import Finding, Status
-from assay.settings import flag
-
-_USUAL_REACH, _THOROUGH_REACH, _BLIND_REACH = 9000, 141_000, 4400
-RETRIEVAL = Check(
-    "context.retrieval",
-    "a planted code is found at every length",
-    "Attention goes wrong at some prompt lengths: a real window smaller than the prompt and its reply, a "
-    "kernel or chunk boundary, or a sliding window or RoPE setting. Check the context length, and retry "
-    "with another attention backend.",
-)
-AGAINST_BASELINE = Check(
-    "context.baseline",
-    "long prompts are read as well as the baseline reads them",
-    "The candidate loses precision with length. Suspect its KV cache type, RoPE scaling or attention kernel.",
-    Blame.SAMPLED,
-    share=1.0,
-)
-WINDOW = Check(
-    "context.window",
-    "a prompt within the window is read whole, and a longer one is refused",
-    "The server truncates prompts, or its real window is not the one it states. Check its context length, "
-    "how it is divided among slots, and any auto-truncate or context-shift setting.",
-)
-
-
-class Options(Struct, frozen=True):
-    context_tokens: Annotated[
-        Annotated[int, Meta(ge=512, le=2_000_000)] | None,
-        flag("Longest prompt to retrieve from. Default: 9,000, or 141,000 with --thorough.", "N"),
-    ] = None
-
-
-def _reach(view: View[Options]) -> int:
-    """Equal on both arms, so that their cases pair."""
-    windows = [arm.server.context_tokens for arm in view.arms if arm.server.context_tokens]
-    usual = _THOROUGH_REACH if view.settings.thorough else _USUAL_REACH if windows else _BLIND_REACH
-    return min([view.options.context_tokens or usual, *(int(0.95 * size) - 100 for size in windows)])
-
-
-async def collect(session: Session[Options]) -> None:
-    reach = _reach(session.view)
-    for arm in session.arms:
-        climber = ladder.Ladder(session, arm, await quiet_mode(arm))
-        await climber.climb(reach)
-        await window.send_edges(climber, reach)
-
-
-def judge(view: View[Options]) -> Iterator[Finding]:
-    yield _with_reach(view, tally(view, RETRIEVAL, ladder.retrieval, claim=f"{RETRIEVAL.expected} tried"))
-    if view.baseline:
-        yield tally(view, AGAINST_BASELINE, ladder.every_miss)
-    yield _window(view)
-
-
-def _window(view: View[Options]) -> Finding:
-    """Only a refusal of an over-long prompt earns a pass: shorter prompts cannot show truncation."""
-    whole, untested = window.read_whole(view.candidate), window.untested(view.candidate)
-    finding = tally(view, WINDOW, window.observe, claim=f"{whole}, and one beyond the window is refused")
-    if untested is None or finding.status not in (Status.PASS, Status.SKIPPED):
-        return finding
-    summary = f"{untested}; {whole}" if finding.status is Status.PASS else untested
-    figures = finding.figures | {"smallest_rate_seen": None, "not_measured": untested}
-    return replace(finding, status=Status.SKIPPED, summary=summary, figures=figures)
-
-
-def _with_reach(view: View[Options], finding: Finding) -> Finding:
-    """A model that fades before the last length earns no pass: a gradual fault would look the same."""
-    longest, fades_at = ladder.reading(view.candidate)
-    finding = replace(finding, figures=finding.figures | {"read_up_to_tokens": longest, "fades_at": fades_at})
-    if finding.status not in (Status.PASS, Status.SKIPPED):
-        return finding
-    if fades_at is None:
-        reached = f", up to {longest:,} tokens" if longest else ""
-        return replace(finding, summary=finding.summary + reached)
-    reads = f"reads {longest:,} tokens but fades by" if longest else "misses the code even at"
-    summary = (
-        f"beyond the model: it {reads} {fades_at:,} tokens, with no cliff; only `assay compare` can tell more"
-    )
-    return replace(finding, status=Status.SKIPPED, summary=summary)
-
+from assay.probes.context.probe import Options, collect, judge, typical_tokens
+from assay.probes.framework import Probe
 
 PROBE = Probe(
     name="context",
@@ -98,5 +10,7 @@ PROBE = Probe(
     options=Options,
     order=70,
     weight=0.5,
+    format=2,
     expected_statuses=(413,),
+    typical_tokens=typical_tokens,
 )

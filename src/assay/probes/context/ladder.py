@@ -9,21 +9,26 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
+from assay.oracles.checks import RIGHT, Outcome, Skipped, Wrong, observed
+from assay.oracles.known_answers import missed
 from assay.probes.context.overflow import cause_of_miss, cutting_length, ran_out_of_room
 from assay.probes.framework import Arm, ArmView, Observation, Session, controlled, send_controlled
-from assay.probes.framework.documents import MOST_TOKENS_A_SENTENCE, missed, notebook, six_digits
+from assay.probes.framework.control import was_retried
 from assay.probes.framework.thinking import Mode
-from assay.records import Kind, Reply, Request
+from assay.records import Ask, Reply, Request
+from assay.traffic.documents import MOST_TOKENS_A_SENTENCE, notebook, six_digits
 
 RUNG = "rung/"
-ANSWER_TOKENS = 32
+_ANSWER_TOKENS = 32
 _DEPTHS = (0.1, 0.35, 0.65, 0.95)
 _SHORT_SENTENCES = (12, 36)
 _FIRST_TOKENS = 1100  # a tenth past each power of two, where cliffs lie
-_FULL_RUNGS_UP_TO = 5000
-_SEARCHES = 2
-_CLIFF_WIDTH = 1.04
-_NO_ROOM = "the window ended before the reply did"
+_FULL_RUNGS_UP_TO = 5000  # tokens; longer prompts cost so much that half as many are sent
+_LAST_STEP = 1.3  # The reach gets a rung of its own if it is this far past the last one.
+_SEARCHES = 2  # A model that fades would call for one at every miss.
+_TRIES_A_LENGTH = 3  # before a length counts as readable
+_CLIFF_WIDTH = 1.04  # No model fades from always right to always wrong within so few more tokens.
+_FEWEST_TOKENS_A_SENTENCE = 5  # Counts that grow by less are not of the prompt that was sent.
 _QUESTION = "What is the door code? Reply with the number only."
 
 
@@ -63,12 +68,14 @@ class Ladder:
         text = notebook(serial, shape.sentences, facts, order=seed, padding=shape.padding) + _QUESTION
         expected = self.scale.tokens(shape.sentences) if self.scale.measured else None
         tags |= {"codes": [code], "depth": shape.depth, "tokens": expected}
-        return self.mode.chat(self.arm, text, ANSWER_TOKENS, kind=Kind.TRIAL, temperature=0, tags=tags)
+        return self.arm.request(
+            self.mode.fit(self.arm, Ask.chat(text, temperature=0), _ANSWER_TOKENS), tags=tags
+        )
 
     async def ask(self, key: str, shape: Shape, **tags: Any) -> Reply:
         return await self.arm.send(key, self.request(key, shape, **tags))
 
-    async def climb(self, reach: int) -> None:
+    async def send(self, reach: int) -> None:
         """Stops where the model can no longer read, unless there is a baseline to hold it against."""
         shapes = [Shape(_SHORT_SENTENCES[i % 2], depth, i // 2 * 2) for i, depth in enumerate(_DEPTHS)]
         replies = await self._rung(0, shapes)
@@ -108,8 +115,8 @@ class Ladder:
                 break
         return readable
 
-    async def _first_miss(self, key: str, shape: Shape, tries: int = 3) -> str | None:
-        for attempt in range(tries):
+    async def _first_miss(self, key: str, shape: Shape) -> str | None:
+        for attempt in range(_TRIES_A_LENGTH):
             reply = await self.ask(f"{key}/{attempt}", shape)
             if reply.ok and missed(reply):
                 return reply.key
@@ -138,59 +145,67 @@ class Ladder:
 
 def _lengths(reach: int) -> list[int]:
     doubling = [tokens for step in range(12) if (tokens := _FIRST_TOKENS << step) <= reach]
-    return doubling + [reach] * (reach > 1.3 * max(doubling, default=500))
+    return [*doubling, reach] if reach > _LAST_STEP * max(doubling, default=500) else doubling
 
 
 def _scale(shapes: list[Shape], replies: list[Reply]) -> Scale:
     short, long = (reply.usage.prompt_tokens or 0 for reply in replies[:2])
     each = (long - short) / (shapes[1].sentences - shapes[0].sentences)
-    return Scale(short - each * shapes[0].sentences, each, True) if short and each > 5 else Scale()
+    measured = short and each > _FEWEST_TOKENS_A_SENTENCE
+    return Scale(short - each * shapes[0].sentences, each, True) if measured else Scale()
 
 
 def _searched(arm: ArmView) -> Iterator[Observation]:
-    for key in arm.keys(""):
-        if key.endswith("~control1"):
-            seen = controlled(arm, key.removesuffix("~control1"), missed)
-            case = arm.reply(seen.key)
-            if case is None or ran_out_of_room(arm, case):
-                continue
-            if seen.problem:
-                where = f"right at {_length(arm.reply(key)):,} prompt tokens and wrong at {_length(case):,}"
-                yield _explained(seen._replace(problem=f"{where}: {seen.problem}"), case, cutting_length(arm))
-            elif seen.undecided:
-                yield seen
+    """The misses that were held against a control, and were not cleared by it."""
+    for case in arm.replies():
+        if not was_retried(arm, case.key) or ran_out_of_room(arm, case):
+            continue
+        seen, control = controlled(arm, case.key, missed), arm.reply(f"{case.key}~control1")
+        if seen.problem and control:
+            where = f"right at {_length(control):,} prompt tokens and wrong at {_length(case):,}"
+            wrong = _explained(f"{where}: {seen.problem}", case, cutting_length(arm))
+            yield observed(case, wrong)._replace(exchanges=seen.exchanges)
+        elif seen.undecided:
+            yield seen
 
 
-def _explained(seen: Observation, miss: Reply, cut_at: int | None) -> Observation:
+def _explained(problem: str, miss: Reply, cut_at: int | None) -> Wrong:
     cause = cause_of_miss(miss, cut_at)
-    return seen._replace(symptom="overran" if cause else "missed", cause=cause)
+    return Wrong(problem, "overran" if cause else "missed", cause)
 
 
 def _confirmed(arm: ArmView) -> bool:
     return any(seen.problem for seen in _searched(arm))
 
 
-def _length(reply: Reply | None) -> int:
+def _length(reply: Reply) -> int:
     """In tokens; a guess from the text where the server counts none."""
-    return (reply.usage.prompt_tokens or len(str(reply.request.body)) // 4) if reply else 0
+    return reply.usage.prompt_tokens or len(reply.ask.text) // 4
 
 
 def cases(arm: ArmView) -> list[Reply]:
     return [reply for reply in arm.replies(RUNG) if "~" not in reply.key]
 
 
-def _had_no_room(arm: ArmView, reply: Reply) -> bool:
-    return reply.ok and bool(missed(reply)) and ran_out_of_room(arm, reply)
+def _outcome(arm: ArmView, reply: Reply, cut_at: int | None = None) -> Outcome:
+    if reply.failure:
+        return Skipped(reply.failure)
+    if not (miss := missed(reply)):
+        return RIGHT
+    if ran_out_of_room(arm, reply):
+        return Skipped("the window ended before the reply did")
+    return _explained(f"at {_length(reply):,} tokens, {miss}", reply, cut_at)
 
 
-def reading(arm: ArmView) -> tuple[int, int | None]:
+def reading(arm: ArmView, cut: bool) -> tuple[int, int | None]:
     """The longest prompt up to which the model reads, and the length at which it no longer does."""
-    longest = 0
-    for _, group in groupby(cases(arm), lambda reply: reply.tags["rung"]):
-        rung = [reply for reply in group if reply.ok and not _had_no_room(arm, reply)]
+    longest, replies = 0, cases(arm)
+    for tokens, group in groupby(replies, lambda reply: reply.tags["rung"]):
+        rung = [reply for reply in group if not isinstance(_outcome(arm, reply), Skipped)]
         misses = [reply for reply in rung if missed(reply)]
-        lasting = any(arm.exchange(f"{reply.key}~control1") for reply in misses)
-        if misses and (lasting or 2 * len(misses) >= len(rung)):
+        unexamined = cut and tokens == replies[-1].tags["rung"]
+        lasting = any(was_retried(arm, reply.key) for reply in misses)
+        if misses and (unexamined or lasting or 2 * len(misses) >= len(rung)):
             return longest, max(map(_length, misses))
         longest = max([longest, *map(_length, rung)])
     return longest, None
@@ -199,22 +214,11 @@ def reading(arm: ArmView) -> tuple[int, int | None]:
 def retrieval(arm: ArmView) -> Iterator[Observation]:
     yield from _searched(arm)
     for reply in cases(arm):
-        if _had_no_room(arm, reply):
-            yield Observation(f"{reply.key}/first", (reply.id,), skipped=_NO_ROOM)
-        elif not reply.ok or missed(reply):
-            yield Observation(f"{reply.key}/first", (reply.id,), skipped=reply.failure or "the model slipped")
-        else:
-            yield Observation(reply.key, (reply.id,))
+        outcome = _outcome(arm, reply)
+        seen = observed(reply, Skipped("the model slipped") if isinstance(outcome, Wrong) else outcome)
+        yield seen._replace(key=f"{reply.key}/first") if seen.skipped else seen
 
 
 def every_miss(arm: ArmView) -> Iterator[Observation]:
     cut_at = cutting_length(arm)
-    for reply in cases(arm):
-        seen = Observation(reply.key, (reply.id,))
-        if _had_no_room(arm, reply):
-            yield seen._replace(skipped=_NO_ROOM)
-        elif reply.ok and missed(reply):
-            problem = f"at {_length(reply):,} tokens, {missed(reply)}"
-            yield _explained(seen._replace(problem=problem), reply, cut_at)
-        elif reply.ok:
-            yield seen
+    return (observed(reply, _outcome(arm, reply, cut_at)) for reply in cases(arm) if reply.ok)

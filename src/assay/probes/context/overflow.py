@@ -1,7 +1,7 @@
 """What a server's own token counts show: that it cut a prompt, or that a reply ran out of window."""
 
 from assay.probes.framework import ArmView
-from assay.records import Reply
+from assay.records import Ending, Reply
 
 _KEPT_SHARE = 0.9  # of the expected tokens; the estimate is good to a few per cent
 _CLEARLY_LONGER = 1.02  # Two prompts this far apart cannot count the same.
@@ -49,8 +49,8 @@ def ran_out_of_room(arm: ArmView, reply: Reply) -> bool:
     window = arm.server.context_tokens
     if window:
         return _spent(reply) >= window
-    written, limit = reply.usage.completion_tokens, reply.request.token_limit
-    return reply.finish_reason == "length" and bool(written and limit and written < limit)
+    written, limit = reply.usage.completion_tokens, reply.ask.token_limit
+    return reply.ending is Ending.LIMIT and bool(written and limit and written < limit)
 
 
 def cause_of_miss(reply: Reply, cut_at: int | None) -> str | None:

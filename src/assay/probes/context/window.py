@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 
+from assay.oracles.checks import RIGHT, Outcome, Skipped, Wrong, observed
 from assay.probes.context.ladder import Ladder, cases
 from assay.probes.context.overflow import counted_prompts, cutting_length, expected_tokens, was_cut
 from assay.probes.framework import ArmView, Observation
-from assay.probes.framework.documents import notebook
-from assay.records import Reply
+from assay.records import Ask, Reply
+from assay.traffic.documents import notebook
 
 EDGE = "edge/"
 _OVER, _OVERRUNS = f"{EDGE}over", f"{EDGE}overruns"
 _LONGEST_REFUSAL_TESTED = 140_000
 _ROOM_TOKENS = 64
-_COUNT_ERROR = (
-    0.05  # Assay estimates, a gateway may count with another tokenizer, and servers reserve tokens.
-)
+_COUNT_ERROR = 0.05  # Assay estimates, a gateway may have another tokenizer, and servers reserve tokens.
+_WELL_PAST = 1.25  # times a length: beyond any error of counting
 _NEAR_SHARE = 0.98  # of the window
 _INSIDE_SHARE = 0.92  # of the window: a refusal here is beyond any error of counting
 _TOO_LONG_STATUSES = (400, 413, 422)
@@ -46,10 +46,10 @@ async def send_edges(ladder: Ladder, reach: int) -> None:
         sentences = scale.sentences(tokens / correction)
         text = notebook(session.fresh(arm.name, "edge"), sentences, padding=padding) + _TASK
         tags = {"tokens": scale.tokens(sentences), "may_repeat": True}
-        request = ladder.mode.chat(arm, text, budget, max_tokens=budget, temperature=0, tags=tags)
-        return await arm.send(EDGE + name, request)
+        ask = ladder.mode.fit(arm, Ask.chat(text, max_tokens=budget, temperature=0), budget)
+        return await arm.ask(EDGE + name, ask, tags=tags)
 
-    if window <= 1.25 * reach:
+    if window <= _WELL_PAST * reach:
         near = _NEAR_SHARE * window - _ROOM_TOKENS
         reply = await send("near", near, 1)
         if reply.refused:
@@ -60,41 +60,36 @@ async def send_edges(ladder: Ladder, reach: int) -> None:
             await send("fits", near, 7, padding)
             await send("overruns", near, _ROOM_TOKENS, padding)
     if window <= max(reach, _LONGEST_REFUSAL_TESTED):
-        await send("over", 1.25 * window + 200, 1)
+        await send("over", _WELL_PAST * window + 200, 1)
 
 
 def observe(arm: ArmView) -> Iterator[Observation]:
     window, correction, cut_at = arm.server.context_tokens, _correction(arm), cutting_length(arm)
     for reply in (*cases(arm), *arm.replies(EDGE)):
-        seen = Observation(reply.key, (reply.id,))
         if reply.ok and expected_tokens(reply) and reply.usage.prompt_tokens:
-            yield _served(seen, reply, window, cut_at)
-        elif reply.refused and reply.key in (_OVER, _OVERRUNS):
-            yield seen
+            yield observed(reply, _served(reply, window, cut_at))
         elif not reply.ok and reply.key in (_OVER, _OVERRUNS):
             problem = f"a request too long for the window got no clean refusal: {reply.failure}"
-            yield seen._replace(problem=problem, symptom="broke")
+            yield observed(reply, RIGHT if reply.refused else Wrong(problem, "broke"))
         elif reply.http_status in _TOO_LONG_STATUSES and window and expected_tokens(reply):
-            yield _refused(seen, reply, window, round(correction * expected_tokens(reply)))
+            yield observed(reply, _refused(reply, window, round(correction * expected_tokens(reply))))
 
 
-def _served(seen: Observation, reply: Reply, window: int | None, cut_at: int | None) -> Observation:
+def _served(reply: Reply, window: int | None, cut_at: int | None) -> Outcome:
     expected, counted = expected_tokens(reply), reply.usage.prompt_tokens or 0
     if reply.key == _OVER and window and counted > window:
-        problem = f"a prompt of {counted:,} tokens was served, in a stated window of {window:,}"
-        return seen._replace(problem=problem, symptom="served")
+        return Wrong(f"a prompt of {counted:,} tokens was served, in a stated window of {window:,}", "served")
     if was_cut(reply, cut_at):
-        problem = f"a prompt of about {expected:,} tokens was silently cut to {counted:,}"
         symptom = "cut beyond the window" if reply.key == _OVER else "cut"
-        return seen._replace(problem=problem, symptom=symptom, cause=_CUTS)
-    return seen
+        return Wrong(f"a prompt of about {expected:,} tokens was silently cut to {counted:,}", symptom, _CUTS)
+    return RIGHT
 
 
-def _refused(seen: Observation, reply: Reply, window: int, tokens: int) -> Observation:
+def _refused(reply: Reply, window: int, tokens: int) -> Outcome:
     what = f"about {tokens:,} tokens were refused, in a window of {window:,}"
-    if (1 + _COUNT_ERROR) * tokens + (reply.request.token_limit or 0) < window:
-        return seen._replace(problem=f"{what}: {reply.failure}", symptom="refused")
-    return seen._replace(skipped=f"{what}, which with the reply is too near its edge to judge")
+    if (1 + _COUNT_ERROR) * tokens + (reply.ask.token_limit or 0) < window:
+        return Wrong(f"{what}: {reply.failure}", "refused")
+    return Skipped(f"{what}, which with the reply is too near its edge to judge")
 
 
 def read_whole(arm: ArmView) -> str:
@@ -111,4 +106,4 @@ def untested(arm: ArmView) -> str | None:
         return "the server states no window, so no over-long prompt was sent"
     if not counted_prompts(arm):
         return "the server's token counts gave no way to size a prompt, so no over-long one was sent"
-    return f"no prompt beyond the window of {window:,} tokens was sent, as that is too costly"
+    return f"no prompt beyond the window of {window:,} tokens was sent, as that costs too much"
