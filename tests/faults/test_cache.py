@@ -1,5 +1,6 @@
 """Faults of the prefix cache that are not among the planted ones, and servers that must not be blamed."""
 
+import itertools
 import zlib
 
 import numpy as np
@@ -134,7 +135,7 @@ def test_state_spoilt_after_a_cancellation_is_not_blamed_on_the_model(serve, aud
             return cache
 
     result = audit(serve(parts={"scheduler": Forgetful}), "cache")
-    assert failed(result) == {"cache.markers"}
+    assert failed(result) == {"cache.markers", "cache.reuse"}  # The long prompts come after a cancellation.
     assert "when cold" in result.find("cache.markers").summary
 
 
@@ -161,7 +162,10 @@ def test_markers_claim_no_cancellation_that_did_not_happen(serve, audit):
 
 
 def test_replies_with_nothing_in_them_do_not_match(serve, plain_openai, audit):
+    serials = itertools.count()
+
     def request(body):
+        body["user"] = str(next(serials))  # or else the proxy replays its stored reply
         body.pop("logprobs", None)
         body.pop("top_logprobs", None)
 
@@ -171,3 +175,24 @@ def test_replies_with_nothing_in_them_do_not_match(serve, plain_openai, audit):
 
     result = audit(plain_openai(serve(), request=request, part=swallow), "cache")
     assert [status(result, f"cache.{name}") for name in ("reuse", "first_token")] == ["pass", "skipped"]
+
+
+def test_one_lost_marker_is_tried_on_fresh_callers_and_let_go(serve, plain_openai, audit):
+    serials, answered = itertools.count(), []
+
+    def part(part, body):
+        if "What is my ticket code" in str(body["messages"]):
+            if body["messages"] not in answered[-1:]:
+                answered.append(body["messages"])
+            if len(answered) == 10 and part.get("content"):
+                part["content"] = "x"
+
+    url = plain_openai(serve(), request=lambda body: body.update(user=str(next(serials))), part=part)
+    finding = audit(url, "cache").find("cache.markers")
+    assert finding.status == "pass" and "did not repeat" in finding.summary
+    assert finding.figures["cases"] > 24
+
+
+def test_the_short_prompts_decide_a_check_within_a_small_budget(serve, audit):
+    result = audit(serve(), "cache", token_budget=8000)
+    assert [status(result, f"cache.{name}") for name in ("first_token", "reuse")] == ["pass", "skipped"]

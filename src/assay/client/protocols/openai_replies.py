@@ -40,7 +40,7 @@ def read(bare: Reply, exchange: Exchange, raw: bytes) -> Reply:
         lapses=chunks.lapses() if streamed and bare.ask.is_chat else None,
         choices=len(chunks.choices),
         usage_asked=not streamed or (isinstance(options, dict) and bool(options.get("include_usage"))),
-        usage=wire.read_usage(chunks.usage),
+        usage=wire.read_usage(chunks.usage, chunks.extras.get("timings")),
         prompt_token_ids=chunks.prompt_token_ids,
         prompt_text=chunks.prompt_text,
         body=chunks.extras if streamed else wire.whole_body(raw),

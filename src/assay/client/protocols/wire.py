@@ -86,16 +86,18 @@ def count(source: Any, name: str) -> int | None:
     return value if type(value) is int and abs(value) < 2**53 else None
 
 
-def read_usage(usage: dict[str, Any] | None) -> Usage:
+def read_usage(usage: dict[str, Any] | None, timings: dict[str, Any] | None = None) -> Usage:
+    """Older builds of llama.cpp count cached tokens only among their `timings`."""
     if not usage:
         return Usage()
     reasoning = count(usage.get("completion_tokens_details"), "reasoning_tokens")
+    cached = count(usage.get("prompt_tokens_details"), "cached_tokens")
     return Usage(
         count(usage, "prompt_tokens"),
         count(usage, "completion_tokens"),
         count(usage, "total_tokens"),
         count(usage, "reasoning_tokens") if reasoning is None else reasoning,
-        count(usage.get("prompt_tokens_details"), "cached_tokens"),
+        count(timings, "cache_n") if cached is None else cached,
     )
 
 

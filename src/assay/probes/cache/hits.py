@@ -1,115 +1,96 @@
 """Evidence that the cache was really used, and that `cache_salt` keeps callers apart."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from assay.client.dialects.base import dig
-from assay.client.metrics import samples, total
-from assay.probes.cache.reuse import LONG
+from assay.oracles.checks import RIGHT, Outcome, Skipped, Wrong, observed
+from assay.probes.cache.reuse import LONG, counter_keys, warm_replies
 from assay.probes.framework import Arm, ArmView, Observation, Session
-from assay.probes.framework.documents import notebook
-from assay.records import Kind, Reply
+from assay.records import Ask, Reply
+from assay.traffic.documents import notebook
 
-_HIT_COUNTERS = ("prefix_cache_hits_total", "cached_tokens_total", "prompt_tokens_cached_total")
 _SALTS = ("first", "first", "second")
+_LONGEST_TEMPLATE_TOKENS = 600  # which even a new prompt may find in the cache
+_SOONER, _SHORTEST_PREFILL_S = 3, 0.02  # A first token shows a hit only by more than any jitter.
 SALT_IGNORED = (
     "The server does not keep its cache apart by cache_salt, so timing shows one caller what another has "
     "sent. Give each tenant its own server, or turn the prefix cache off."
 )
 
 
-def cached_tokens(reply: Reply) -> int | None:
-    counted = reply.usage.cached_tokens
-    counted = dig(reply.body, "timings", "cache_n") if counted is None else counted
-    return counted if isinstance(counted, int) else None
-
-
 def _mostly_cached(reply: Reply) -> bool:
-    return 2 * (cached_tokens(reply) or 0) > (reply.usage.prompt_tokens or float("inf"))
-
-
-async def read_counters(arm: Arm, when: str) -> None:
-    if arm.dialect.owners:
-        await arm.get(f"counters/{when}", "/metrics")
+    return 2 * (reply.usage.cached_tokens or 0) > (reply.usage.prompt_tokens or float("inf"))
 
 
 def _counted_hits(arm: ArmView, start: str, end: str) -> float | None:
-    pages = [reply.body if (reply := arm.reply(f"counters/{when}")) else None for when in (start, end)]
-    for name in _HIT_COUNTERS:
-        before, after = (total(samples(page, name), name) for page in pages)
-        if before is not None and after is not None:
-            return after - before
-    return None
+    return arm.counters(end).tokens_from_cache_since(arm.counters(start))
 
 
-def _cold_replies(arm: ArmView) -> list[Reply]:
-    return [reply for reply in arm.replies(LONG) if reply.ok and reply.key.endswith("/cold")]
+def _cold_replies(arm: ArmView, group: str) -> list[Reply]:
+    return [reply for reply in arm.replies(group) if reply.ok and reply.key.endswith("/cold")]
 
 
-def warm_replies(arm: ArmView, group: str) -> list[Reply]:
-    return [reply for reply in arm.replies(group) if reply.ok and "/warm" in reply.key]
-
-
-def evidence(arm: ArmView) -> str | None:
-    """What shows that the long prompts hit the cache: usage, else counters, else time to first token."""
-    cold, warm = _cold_replies(arm), warm_replies(arm, LONG)
+def evidence(arm: ArmView, group: str) -> str | None:
+    """What shows that repeated prompts hit the cache: usage, else counters, else time to first token."""
+    cold, warm = _cold_replies(arm, group), warm_replies(arm, group)
     if hits := sum(map(_mostly_cached, warm)):
         return f"{hits} of {len(warm)} repeated prompts hit the cache, by their usage"
-    if not cold or not warm or any(cached_tokens(reply) for reply in warm):
+    if not cold or any(reply.usage.cached_tokens for reply in warm):
         return None
-    counted = _counted_hits(arm, "start", "end")
+    counted = _counted_hits(arm, *counter_keys(group))
     if counted is not None:
         enough = counted > (cold[0].usage.prompt_tokens or float("inf"))
         return f"{counted:,.0f} tokens hit the cache, by the server's counters" if enough else None
-    slow, fast = ([reply.timing.first_token_s for reply in group if reply.timing] for group in (cold, warm))
-    if len(slow) > 1 and fast and 3 * max(fast) < min(slow) and min(slow) > 0.02:
+    slow, fast = ([reply.timing.first_token_s for reply in some if reply.timing] for some in (cold, warm))
+    if len(slow) > 1 and fast and min(slow) > max(_SOONER * max(fast), _SHORTEST_PREFILL_S):
         return f"repeats start within {max(fast) * 1e3:.0f} ms, and new ones after {min(slow) * 1e3:.0f}"
     return None
 
 
-def none_hit(arm: ArmView, repeats: Iterable[Reply]) -> bool:
+def none_hit(arm: ArmView, repeats: list[Reply]) -> bool:
     """Known only where usage has been seen to count hits."""
-    hit = [_mostly_cached(reply) for reply in repeats if reply.ok]
-    return bool(hit) and not any(hit) and any(map(_mostly_cached, arm.replies(LONG)))
+    return not any(map(_mostly_cached, repeats)) and any(map(_mostly_cached, arm.replies()))
 
 
 def phantom_hits(arm: ArmView) -> Iterator[Observation]:
     """One is let pass: a request that was cut short by an interruption is sent again on resuming."""
-    cold = _cold_replies(arm)
-    phantoms = [reply for reply in cold if _mostly_cached(reply) and (cached_tokens(reply) or 0) > 600]
+    cold = _cold_replies(arm, LONG)
+    phantoms = [
+        one
+        for one in cold
+        if _mostly_cached(one) and (one.usage.cached_tokens or 0) > _LONGEST_TEMPLATE_TOKENS
+    ]
     for reply in cold:
-        problem = f"{cached_tokens(reply)} tokens of a prompt never sent before came from the cache"
-        yield Observation(
-            reply.key, (reply.id,), problem if len(phantoms) > 1 and reply in phantoms else None
-        )
+        problem = f"{reply.usage.cached_tokens} tokens of a prompt never sent before came from the cache"
+        yield observed(reply, Wrong(problem) if len(phantoms) > 1 and reply in phantoms else RIGHT)
 
 
 async def send_salted(session: Session[Any], arm: Arm) -> None:
     sentences = 120 if (arm.server.context_tokens or 4096) > 2000 else 45
     text = notebook(session.fresh(arm.name, "salt"), sentences) + "Describe the notebook."
-    for number, salt in enumerate(_SALTS):
-        await read_counters(arm, f"salt{number}")
-        request = arm.chat(text, kind=Kind.TRIAL, max_tokens=1, cache_salt=f"assay-{salt}-caller")
-        await arm.send(f"salt/{number}", request)
-    await read_counters(arm, f"salt{len(_SALTS)}")
+    async with session.uninterrupted():
+        for number, salt in enumerate(_SALTS):
+            await arm.read_counters(f"counters/salt{number}")
+            await arm.ask(f"salt/{number}", Ask.chat(text, max_tokens=1, cache_salt=f"assay-{salt}-caller"))
+        await arm.read_counters(f"counters/salt{len(_SALTS)}")
 
 
 def salt(arm: ArmView) -> Iterator[Observation]:
     replies = list(arm.replies("salt/"))
-    if len(replies) < len(_SALTS):
-        return
-    seen = Observation("salt", (replies[0].id, replies[2].id))
+    if len(replies) == len(_SALTS):
+        yield observed(replies[0], _kept_apart(arm, replies), replies[2])._replace(key="salt")
+
+
+def _kept_apart(arm: ArmView, replies: list[Reply]) -> Outcome:
     if failure := next((reply.failure for reply in replies if not reply.ok), None):
-        yield seen._replace(skipped=f"cache_salt is refused: {failure}")
-        return
-    same, other = (
-        cached_tokens(replies[i]) or _counted_hits(arm, f"salt{i}", f"salt{i + 1}") or 0 for i in (1, 2)
-    )
+        return Skipped(f"cache_salt is refused: {failure}")
+    same = replies[1].usage.cached_tokens or _counted_hits(arm, "counters/salt1", "counters/salt2")
+    other = replies[2].usage.cached_tokens or _counted_hits(arm, "counters/salt2", "counters/salt3")
     half = (replies[0].usage.prompt_tokens or 0) / 2
-    if not half or same < half:
-        yield seen._replace(skipped="no hit was reported even under the same salt")
-    elif other >= half:
-        problem = f"cache_salt is ignored: {other:,.0f} tokens hit under another salt"
-        yield seen._replace(problem=problem, cause=SALT_IGNORED)
-    else:
-        yield seen
+    if not half or (same or 0) < half:
+        return Skipped("no hit was reported even under the same salt")
+    if other is None and not replies[1].usage.cached_tokens:
+        return Skipped("the counters were not read again")
+    if other and other >= half:
+        return Wrong(f"cache_salt is ignored: {other:,.0f} tokens hit under another salt", cause=SALT_IGNORED)
+    return RIGHT
