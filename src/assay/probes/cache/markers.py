@@ -14,8 +14,8 @@ from assay.probes.framework import Arm, ArmView, Observation, Session
 from assay.probes.framework.control import confirm, decision, outcome_of
 from assay.probes.framework.thinking import Mode
 from assay.records import Ask, Breakdown, Kind, Reply
+from assay.scenarios import Step
 from assay.traffic.documents import notebook
-from assay.traffic.scenario import Step
 
 CALLERS = "caller/"
 _ABANDONED = "abandoned/"
