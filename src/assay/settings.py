@@ -35,6 +35,12 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     model: Annotated[
         str | None, flag("Model id to request. Default: ask the server.", "ID", Role.SETS_UP)
     ] = None
+    label: Annotated[
+        str | None, flag("What reports call the candidate, such as 'FP8 KV cache'.", "NAME", Role.CONNECTS)
+    ] = None
+    baseline_label: Annotated[str | None, flag("What reports call the baseline.", "NAME", Role.CONNECTS)] = (
+        None
+    )
     dialect: Annotated[
         str | None,
         flag(
@@ -183,6 +189,12 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             "sibling": self.sibling_api_key_env,
         }
         return {arm: variable for arm, variable in given.items() if variable}
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """By arm, for the arms that were given one."""
+        given = {"baseline": self.baseline_label, "candidate": self.label}
+        return {arm: label.strip() for arm, label in given.items() if label and label.strip()}
 
     @property
     def waivers(self) -> dict[str, str]:

@@ -132,6 +132,8 @@ def _prepare(
     names = tuple(probe.name for probe in custom) or pairing.pair_probes(settings, manifests)
 
     refuse_idle_gates(settings, names)
+    if BASELINE in settings.labels and BASELINE not in sources:
+        raise InputError("--baseline-label names a baseline, and a check has none. Use --label.")
     inputs = pairing.input_digests(settings)
     if manifests:
         last = list(manifests.values())[-1]
@@ -251,6 +253,8 @@ async def _collect(
             collection.admit(run, name, record)
         for name, source in job.saved.items():
             collection.copy_saved(run, name, source)
+        for name, label in job.settings.labels.items():
+            run.manifest.arms[name].label = label
         run.manifest.stopped = None
         run.manifest.settings = with_caps_of(job.settings, run.manifest.settings)
         try:

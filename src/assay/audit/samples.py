@@ -32,7 +32,7 @@ def compare_samples(
             f"The {other} is a file of samples, and the {name} is not. Check its path: samples pair only "
             "with another sample file or output folder of the same harness."
         )
-    for name in all_options().keys() - {"margin"}:
+    for name in all_options().keys() - {"margin", "label", "baseline_label"}:
         if value_of(settings, name) != value_of(Settings(), name):
             raise InputError(f"{flag_name(name)} does nothing for sample files. Leave it out.")
     margin = PROBE.read_options(settings).margin_fraction

@@ -20,6 +20,7 @@ class Distance:
 
     by_passage: list[float]  # KL divergence, in nats a token
     tokens: int
+    same_best: int  # of `tokens`: both arms rank the same token first
     noise: Noise
     rounding: float  # the most divergence that is put down to rounding
 
@@ -30,7 +31,7 @@ class Distance:
 
 def distance(reference: Stored, other: Stored) -> Distance | None:
     """None unless both scored the same ids."""
-    by_passage, tokens, spreads = [], 0, []
+    by_passage, tokens, same_best, spreads = [], 0, 0, []
     for number in range(len(PASSAGES)):
         text = other.passage(number)
         ours, theirs = (arm.scores(text) if text else None for arm in (reference, other))
@@ -39,9 +40,10 @@ def distance(reference: Stored, other: Stored) -> Distance | None:
         by_passage.append(float(divergences(ours, theirs).mean()))
         spreads.append(Noise().including(ours, theirs).measured ** 2)
         tokens += len(ours.ids)
+        same_best += int((ours.ids[:, 0] == theirs.ids[:, 0]).sum())
     noise = Noise((sum(spreads) / len(spreads)) ** 0.5)
     rounding = _SAME_MODEL_FACTOR * max(reference.noise.divergence, _SAME_MODEL_FLOOR)
-    return Distance(by_passage, tokens, noise, rounding)
+    return Distance(by_passage, tokens, same_best, noise, rounding)
 
 
 class Roles:
