@@ -84,12 +84,12 @@ def stand_in(data, bodies):
         server.shutdown()
 
 
-def cpu_s_of(command, **environment):
+def cpu_s_of(command, verdicts=(0,), **environment):
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     done = subprocess.run(
         list(map(str, command)), capture_output=True, text=True, env=os.environ | environment
     )
-    if done.returncode not in (0, 3):
+    if done.returncode not in verdicts:
         sys.exit(done.stdout + done.stderr)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
@@ -131,7 +131,7 @@ def run_ours(given, url):
         "--out",
         run,
     ]
-    cpu_s = cpu_s_of(command)
+    cpu_s = cpu_s_of(command, verdicts=(0, 1, 3))
     notes = {note["key"]: note["value"] for note in map(json.loads, (run / "notes.jsonl").open())}
     rows = {}
     for exchange in map(json.loads, (run / "exchanges.jsonl").open()):

@@ -90,6 +90,18 @@ def test_replies_that_never_stop_do_not_pass(dictated, data, tmp_path):
     assert result.find("tasks.natural_stop").status == "inconclusive"
 
 
+@pytest.mark.parametrize(("empty", "status"), [(3, "pass"), (15, "inconclusive")])
+def test_a_model_that_stops_at_once_is_no_fault_of_the_server(dictated, data, tmp_path, empty, status):
+    def answer(body, in_flight):
+        said = doubler()(body, in_flight)
+        return Said("") if said and int(said.text.split()[-1]) < 2 * empty else said
+
+    result = api.check(
+        dictated(answer).url, probes="tasks", suite="gsm8k-lm-eval", data=data, out=tmp_path / "run"
+    )
+    assert result.verdict == status and result.find("tasks.score").figures["score"] == 1 - empty / 20
+
+
 def test_through_chat_shots_are_turns_and_flags_win(dictated, data, tmp_path):
     server = dictated(doubler())
     flags = {"max_tokens": 8192, "temperature": 0.6, "limit": 1, "data": data, "out": tmp_path / "run"}

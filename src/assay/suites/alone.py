@@ -41,15 +41,15 @@ def score(attempts: list[Attempt], margin: float | None) -> Finding:
 def natural_stops(attempts: list[Attempt], tolerate: float, *, own_budget: bool) -> Finding:
     """`own_budget` says that the token limit was not the user's choice."""
     unfinished = [attempt for attempt in attempts if attempt.unfinished]
-    cut = [attempt for attempt in unfinished if own_budget and _ran_out(attempt)]
-    faults = [attempt for attempt in unfinished if not (own_budget and _ran_out(attempt))]
+    faults = [attempt for attempt in unfinished if not _may_be_the_models(attempt, own_budget)]
     stopped = len(attempts) - len(unfinished)
     summary = f"{stopped} of {len(attempts)} replies stopped by themselves with an answer"
-    doubtful = faults + cut
-    # A harness's own limit cuts some replies of any model, and its score counts on that.
-    if stopped > rates.NATURAL_STOP.floor * len(attempts) and any(attempt.item.capped for attempt in cut):
-        doubtful = faults + [attempt for attempt in cut if not attempt.item.capped]
-        summary += f", and {len(unfinished) - len(doubtful)} reached the suite's own token limit"
+    doubtful = unfinished
+    # A harness's prompt and limit leave some replies of any model empty or cut, and its score counts on that.
+    usual = [a for a in unfinished if a.item.capped and _may_be_the_models(a, own_budget)]
+    if usual and stopped > rates.NATURAL_STOP.floor * len(attempts):
+        doubtful = [a for a in unfinished if not (a.item.capped and _may_be_the_models(a, own_budget))]
+        summary += f", and {len(usual)} reached the suite's own token limit or stopped at once"
     status = Status.PASS
     if len(faults) > tolerate * len(attempts):
         status = Status.FAIL
@@ -66,8 +66,12 @@ def natural_stops(attempts: list[Attempt], tolerate: float, *, own_budget: bool)
     )
 
 
-def _ran_out(attempt: Attempt) -> bool:
-    return attempt.unfinished is not None and attempt.unfinished.outcome is Outcome.OUT_OF_BUDGET
+def _may_be_the_models(attempt: Attempt, own_budget: bool) -> bool:
+    """It ran out of a budget that the user did not choose, or ended a harness's examples with nothing."""
+    outcome = attempt.unfinished.outcome if attempt.unfinished else None
+    if outcome is Outcome.OUT_OF_BUDGET:
+        return own_budget
+    return outcome is Outcome.WRONG and attempt.item.capped
 
 
 def calls_delivered(attempts: list[Attempt], baseline: list[Attempt], tolerate: float) -> Finding:

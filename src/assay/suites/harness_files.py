@@ -123,7 +123,7 @@ def _lm_eval_scores(row: Row, other_metrics: set[str]) -> Iterator[tuple[str, Sa
         raise BadRow("has no metric")
     reading = text_field(row, "filter", default="none").strip().lower()
     content, prompt = (text_field(row, name, default="").strip() for name in ("doc_hash", "prompt_hash"))
-    served = row.get("resps") not in ([[""]], [[None]])  # What the harness writes for a request that failed.
+    served = row.get("resps") != [[None]]  # Empty text is a reply: a model may stop at once.
     for metric in shares:
         measure = f"{reading}_{metric}" if len(shares) > 1 else reading
         yield metric if reading == "none" else measure, Sample(_share(row, metric), served, content, prompt)
