@@ -109,6 +109,7 @@ def test_samples_are_scored(light):
         ("engine", "demo"),
         ("engine", "train-drafter scripted"),
         ("engine", "check {url} --reference scripted"),
+        ("canary", "canary --out canary"),
         ("data", "check {url} --prompts prompts.parquet"),
         ("sign", "seal signed --key key.pem"),
     ],
