@@ -5,7 +5,7 @@ import click
 from assay.audit.demo import MODEL, demo
 from assay.audit.folders import output_folder
 from assay.cli.output import StatusLine
-from assay.engine.requirements import for_serving, require_engine
+from assay.engine.requirements import for_serving, require_extra
 from assay.records import Verdict
 from assay.report.terminal import print_result
 
@@ -24,7 +24,7 @@ def command(out: Path | None, model: str) -> None:
 
     Exits with 0 if the honest arm passed and the lenient one failed, and otherwise with 1.
     """
-    require_engine("The demo", for_serving(model))
+    require_extra("engine", "The demo", for_serving(model))
     verdicts = []
     with StatusLine() as progress:
         for result in demo(output_folder(out, False, "demo"), progress, model):

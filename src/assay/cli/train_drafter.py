@@ -15,7 +15,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from assay.cli.values import above_zero
 from assay.engine.drafters.trained.spec import Method
-from assay.engine.requirements import FOR_WEIGHTS, require_engine
+from assay.engine.requirements import FOR_WEIGHTS, require_extra
 from assay.engine.training.job import Job, Report
 from assay.engine.training.prompts import builtin_prompts
 from assay.probes.framework.prompts import read_prompts
@@ -77,7 +77,7 @@ def command(
     conversations = [prompt.messages for prompt in own] or builtin_prompts()
     out = (out or Path("drafters", f"{Path(model).name}-{method}")).expanduser()
     job = Job(model, method, out, (corpus or out / "corpus").expanduser(), conversations, **rest)
-    require_engine("assay train-drafter", FOR_WEIGHTS)
+    require_extra("engine", "assay train-drafter", FOR_WEIGHTS)
     from assay.engine.training.trainer import train
 
     with _progress() as report:

@@ -18,11 +18,11 @@ def for_serving(model: str, grammar_backend: str = "llguidance") -> list[str]:
     return modules
 
 
-def require_engine(purpose: str, modules: Iterable[str]) -> None:
-    """Imports none of the modules, as PyTorch takes seconds."""
+def require_extra(extra: str, purpose: str, modules: Iterable[str]) -> None:
+    """For an extra that builds models. Imports none of the modules, as PyTorch takes seconds."""
     problems = [f"{module} is not installed" for module in modules if find_spec(module) is None]
-    # Like transformers, the engine uses calls that 1.0 removed.
+    # Like transformers, the engine and the canary use calls that 1.0 removed.
     if not version("tokenizers").startswith("0."):
         problems.append(f"tokenizers is {version('tokenizers')}, not 0.x")
     if problems:
-        raise MissingExtra.naming("engine", purpose, "; ".join(problems))
+        raise MissingExtra.naming(extra, purpose, "; ".join(problems))
