@@ -49,6 +49,10 @@ class Dialect:
     def version(self, says: Fields) -> str | None:
         return None
 
+    def configuration(self, says: Fields) -> Fields:
+        """The settings that it shows, nested in any way, without what changes as it serves."""
+        return {}
+
     def context_tokens(self, entry: Fields, says: Fields) -> int | None:
         stated = (count(entry, name) for name in _WINDOW_FIELDS)
         return next((tokens for tokens in stated if tokens and tokens > 0), None)

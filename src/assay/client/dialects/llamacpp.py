@@ -93,6 +93,14 @@ class LlamaCpp(Dialect):
     def version(self, says: Fields) -> str | None:
         return text(dig(says, "/props", "build_info"))
 
+    def configuration(self, says: Fields) -> Fields:
+        """It shows neither the type of its KV cache nor its kernels."""
+        named = ("model_path", "chat_template", "bos_token", "eos_token")
+        return {name: dig(says, "/props", name) for name in named} | {
+            "weights_bytes": dig(says, "/v1/models", "meta", "size"),
+            "defaults": dig(says, "/props", "default_generation_settings", "params"),
+        }
+
     def context_tokens(self, entry: Fields, says: Fields) -> int | None:
         per_slot = count(dig(says, "/props", "default_generation_settings"), "n_ctx")
         return per_slot or count(entry.get("meta"), "n_ctx")

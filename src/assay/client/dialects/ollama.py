@@ -27,6 +27,10 @@ class Ollama(Dialect):
     def version(self, says: Fields) -> str | None:
         return text(dig(says, "/api/version", "version"))
 
+    def configuration(self, says: Fields) -> Fields:
+        entry = says.get("/v1/models")
+        return {"details": dig(_loaded(entry, says), "details")} if entry else {}
+
     def context_tokens(self, entry: Fields, says: Fields) -> int | None:
         # The window in force, which is often far below the trained one.
         return count(_loaded(entry, says), "context_length")

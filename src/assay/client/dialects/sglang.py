@@ -19,6 +19,8 @@ from assay.client.protocols.wire import count
 from assay.records import Reply, Request, Speculation
 
 _THRESHOLDS = ("speculative_accept_threshold_single", "speculative_accept_threshold_acc")
+# The launch command repeats the flags beside it, and the others are reported as figures.
+_NOT_SETTINGS = ("launch_command", "internal_states", "status", "version", "max_total_num_tokens")
 _SIMULATED = "SGLANG_SIMULATE_ACC_LEN"
 
 
@@ -109,6 +111,13 @@ class Sglang(Dialect):
 
     def version(self, says: Fields) -> str | None:
         return text(dig(says, "/server_info", "version"))
+
+    def configuration(self, says: Fields) -> Fields:
+        flags = says.get("/server_info")
+        if not isinstance(flags, dict):
+            return {}
+        own = {name: value for name, value in flags.items() if name not in _NOT_SETTINGS}
+        return own | {"environment": dig(flags, "internal_states", 0, "env_vars")}
 
     def context_tokens(self, entry: Fields, says: Fields) -> int | None:
         # It refuses less than the model's window: the KV pool may be smaller, and EAGLE reserves its drafts.

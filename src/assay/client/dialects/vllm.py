@@ -26,6 +26,9 @@ class Vllm(Dialect):
     def version(self, says: Fields) -> str | None:
         return text(dig(says, "/version", "version"))
 
+    def configuration(self, says: Fields) -> Fields:
+        return {name: dig(says, _SERVER_INFO, name) for name in ("vllm_config", "vllm_env")}
+
     def slots(self, says: Fields) -> int | None:
         config = dig(says, _SERVER_INFO, "vllm_config")
         each_replica = count(dig(config, "scheduler_config"), "max_num_seqs")

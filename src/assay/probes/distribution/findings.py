@@ -36,6 +36,7 @@ def sampling(trial: Trial) -> Finding:
     if doubt := _doubt(trial):
         reply = trial.broken and trial.subject.view.reply(trial.broken[0])
         exchanges = (reply.id,) if reply else ()
+        figures["needs_more_tokens"] = doubt[1] is _MORE
         return Finding(SAMPLING, arm, Status.INCONCLUSIVE, doubt[0], figures, exchanges, EXPECTED, doubt[1])
     seen, unseen = _would_see(trial), _not_covered(trial)
     drafter, factor = ("the sibling", "sibling_leniency") if trial.sibling else ("n-gram", "ngram_leniency")

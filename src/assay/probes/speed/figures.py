@@ -136,7 +136,10 @@ def _prefill(rounds: list[Measured], rate: Ratio | None) -> tuple[dict[str, Any]
 
 def _throughput(rounds: list[Measured], rate: Ratio | None) -> tuple[dict[str, Any], str]:
     reached = max((measured.peak_in_flight for measured in rounds), default=None)
-    return {"concurrency_reached": reached}, " in all, prefill included"
+    # The rate leaves out rounds with no valid reply. Goodput counts the time that they took.
+    fruitful_s = sum(measured.round.wall_s for measured in rounds if measured.samples)
+    goodput = rate and rate.value * fruitful_s / sum(measured.round.wall_s for measured in rounds)
+    return {"concurrency_reached": reached, "goodput_tokens_per_s": goodput}, " in all, prefill included"
 
 
 def capacity(arm: ArmView, rounds: list[Measured]) -> Finding:

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from operator import attrgetter
 from typing import Any
 
 from assay.probes.framework import View
@@ -59,6 +60,10 @@ def speedup(
     workloads = {name: mean.value for name, values in ratios.items() if (mean := geometric_mean([values]))}
     figures |= {"by_workload": workloads, "throughput_speedup": whole and whole.value, "min_speedup": wanted}
     figures |= {"rounds": sum(map(len, ratios.values())), "alternated": not saved}
+    figures["repeats_needed"] = _repeats_needed(decode, wanted) if wanted and decode.degrees else None
+    for name, rate in (("prefill", attrgetter("prefill_rate")), ("goodput", attrgetter("throughput"))):
+        paired = geometric_mean(_ratios(baseline, candidate, rate).values())
+        figures[name] = {"speedup": paired and paired.value, **bounds(paired)}
     status, outcome = _gate(decode, whole, wanted, _SAVED_FLOOR if saved else _LIVE_FLOOR, alpha)
     drift = "; the interval leaves out drift between restarts" if saved else ""
     return Finding(
@@ -128,10 +133,11 @@ def _gate(
         return Status.PASS, f", which clears {wanted:g}x"
     if interval[1] < wanted:
         return Status.FAIL, f": below the required {wanted:g}x"
+    needed = _repeats_needed(decode, wanted)
+    return Status.INCONCLUSIVE, f": does not clear {wanted:g}x; about --repeats {needed} would decide"
+
+
+def _repeats_needed(decode: Ratio, wanted: float) -> int:
     gap = max(abs(math.log(decode.value / wanted)), 1e-3)
     rounds = decode.degrees + 1
-    needed = math.ceil(rounds * ((t_quantile(0.95, 30) + 0.84) * decode.log_error / gap) ** 2)
-    return (
-        Status.INCONCLUSIVE,
-        f": does not clear {wanted:g}x; about --repeats {max(needed, rounds + 1)} would decide",
-    )
+    return max(rounds + 1, math.ceil(rounds * ((t_quantile(0.95, 30) + 0.84) * decode.log_error / gap) ** 2))
