@@ -6,6 +6,8 @@ import pytest
 import assay as api
 from assay.errors import InputError, RunError
 from assay.probes.tasks.options import Options
+from assay.probes.tasks.probe import PROBE
+from assay.settings import Settings
 
 
 def solver(wrong=(), endless=(), words=0):
@@ -176,3 +178,11 @@ def test_a_margin_is_points_or_a_fraction():
     for given in (0, -1, "nan", "lots", 80):
         with pytest.raises(InputError):
             _ = Options(margin=given).margin_fraction
+
+
+def test_the_estimate_of_time_counts_one_seed_for_a_greedy_suite():
+    def tokens(suite, **settings):
+        return PROBE.typical_tokens(Settings(**settings), Options(suite=(suite,), limit=10))
+
+    assert tokens("gsm8k-lm-eval") == tokens("gsm8k", seeds=(1,)) < tokens("gsm8k")
+    assert tokens("gsm8k-lm-eval", temperature=1.0) == tokens("gsm8k")

@@ -10,6 +10,7 @@ from assay.settings import DEFAULT_SEEDS, Settings
 # Only for the estimate of the time left, which must not load a suite.
 _STARTER_PROBLEMS, _TYPICAL_PROBLEMS = 40, 500
 _TYPICAL_PROMPT_TOKENS, _TYPICAL_REPLY_TOKENS = 250, 200
+_GREEDY_SUITES = {"gsm8k-lm-eval", "gsm8k-lm-eval-chat", "bfcl"}
 
 
 def _preflight(settings: Settings, options: Options) -> None:
@@ -31,9 +32,10 @@ def _judge(view: View[Options]) -> Iterable[Finding]:
 
 
 def _typical_tokens(settings: Settings, options: Options) -> tuple[int, int]:
-    suites = max(len(options.suite), 1)
+    greedy = options.suite and set(options.suite) <= _GREEDY_SUITES and not settings.temperature
+    runs = max(len(options.suite), 1) * len(settings.seeds or DEFAULT_SEEDS[: 1 if greedy else None])
     problems = options.limit or (_TYPICAL_PROBLEMS if options.suite else _STARTER_PROBLEMS)
-    requests = suites * problems * len(settings.seeds or DEFAULT_SEEDS) * max(len(settings.concurrency), 1)
+    requests = runs * problems * max(len(settings.concurrency), 1)
     return requests * _TYPICAL_PROMPT_TOKENS, requests * _TYPICAL_REPLY_TOKENS
 
 
