@@ -22,6 +22,7 @@ from pathlib import Path
 
 from assay.suites.catalog import load_suite
 from assay.suites.folders import find_file
+from assay.suites.lm_eval_gsm8k import FLEXIBLE, STRICT, extract
 
 ENDINGS = (
     *["\n#### {n}"] * 6,
@@ -115,6 +116,7 @@ def run_theirs(given, url):
         prompt = json.loads(prompt[0]) if given.chat else prompt
         rows.setdefault(row["doc_id"], {"prompt": prompt, "reply": row["resps"][0][0]})
         rows[row["doc_id"]][row["filter"]] = bool(row["exact_match"])
+        rows[row["doc_id"]][f"{row['filter']} answer"] = row["filtered_resps"][0].replace("[invalid]", "")
     return cpu_s, rows
 
 
@@ -139,6 +141,7 @@ def run_ours(given, url):
             body, choice = exchange["request"]["body"], json.loads(exchange["raw"])["choices"][0]
             reply = choice["message"]["content"] if given.chat else choice["text"]
             row = {"prompt": body.get("prompt") or body["messages"], "reply": reply}
+            row |= {f"{name} answer": number for name, number in extract(reply).items()}
             rows[int(exchange["key"].split("/")[2])] = row | notes[exchange["key"]]["grades"]["filters"]
     return cpu_s, rows
 
@@ -158,10 +161,11 @@ def main():
         given.out.mkdir(exist_ok=True)
         url = given.url or stack.enter_context(stand_in(given.data, bodies))
         (their_cpu_s, theirs), (our_cpu_s, ours) = run_theirs(given, url), run_ours(given, url)
-    for field in ("prompt", "reply", "strict-match", "flexible-extract"):
+    for field in ("prompt", "reply", f"{STRICT} answer", f"{FLEXIBLE} answer", STRICT, FLEXIBLE):
         same = sum(row[field] == ours[number][field] for number, row in theirs.items())
-        right = f"; {sum(row[field] for row in theirs.values())} are right" if "-" in field else ""
-        print(f"{field}: equal on {same} of {len(theirs)} rows{right}")
+        filled = [row[field] for row in theirs.values() if row[field]]
+        kind = "right" if field in (STRICT, FLEXIBLE) else f"not empty, {len(set(map(str, filled)))} distinct"
+        print(f"{field}: equal on {same} of {len(theirs)} rows; {len(filled)} {kind}")
     settings = {
         str([float(v) if isinstance(v, int) else v for v in map(body.get, SETTINGS)]) for body in bodies
     }

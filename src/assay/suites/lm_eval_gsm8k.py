@@ -82,15 +82,21 @@ def _comparable(number: str) -> str:
     return bare.removesuffix(".").lower()
 
 
+def extract(reply: str) -> dict[str, str]:
+    """The number that each filter reads from a reply. It is empty where the filter finds none."""
+    marked = _MARKED.search(reply)
+    last = deque(_NUMBER_LIKE.finditer(reply), maxlen=1)
+    return {FLEXIBLE: last[0][0] if last else "", STRICT: marked[1] if marked else ""}
+
+
 def grade(check: FilteredNumber, reply: str) -> Grades:
     """Numbers are compared as text, so 18.00 is not 18. The flexible filter gives the grade."""
-    marked = _MARKED.search(reply)
-    strict = marked is not None and _comparable(marked[1]) == check.answer
-    last = deque(_NUMBER_LIKE.finditer(reply), maxlen=1)
-    if not last:
-        flexible = Grade(Outcome.WRONG, "the answer holds no number")
-    elif _comparable(last[0][0]) == check.answer:
+    found = extract(reply)
+    right = {name: bool(number) and _comparable(number) == check.answer for name, number in found.items()}
+    if right[FLEXIBLE]:
         flexible = PASSED
+    elif found[FLEXIBLE]:
+        flexible = Grade(Outcome.WRONG, f"expected {check.answer}, got {excerpt(found[FLEXIBLE])}")
     else:
-        flexible = Grade(Outcome.WRONG, f"expected {check.answer}, got {excerpt(last[0][0])}")
-    return Grades(flexible, filters={FLEXIBLE: flexible.passed, STRICT: strict})
+        flexible = Grade(Outcome.WRONG, "the answer holds no number")
+    return Grades(flexible, filters=right)
