@@ -139,13 +139,6 @@ def test_limits(grade, monkeypatch, code, outcome, reason):
     assert next_one.passed
 
 
-@pytest.mark.parametrize(("cpu_s", "outcome"), [(0.18, Outcome.PASSED), (0.4, Outcome.TIMEOUT)])
-def test_a_limit_is_exact_and_allows_for_a_shared_core(grade, monkeypatch, cpu_s, outcome):
-    monkeypatch.setattr(execution, "CONTEST_CPU_S", 0.1)
-    burn = f"import time\nend = time.process_time() + {cpu_s}\nwhile time.process_time() < end: pass"
-    assert grade(PRINTS_DONE, f"{burn}\nprint('done')")[0].outcome is outcome
-
-
 def test_limits_do_not_rest_on_the_kernels_sampled_clock(grade):
     code = "import signal; print('done' if signal.getitimer(signal.ITIMER_PROF)[0] == 0 else 'sampled')"
     assert grade(PRINTS_DONE, code)[0].passed

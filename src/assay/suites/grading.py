@@ -15,7 +15,7 @@ import psutil
 
 from assay.errors import require
 from assay.records import excerpt
-from assay.suites import calls, execution, lm_eval_gsm8k
+from assay.suites import calls, cores, execution, lm_eval_gsm8k
 from assay.suites.answers import bases_differ, grade_text, last_boxed, normal_latex
 from assay.suites.references import Expected, expected_results
 from assay.suites.sandbox import Choice, Ended, Process, Sandbox, SandboxError, choose
@@ -65,12 +65,27 @@ def grade_all(
 
     Without `always_plus`, an attempt that fails the base tests is spared the extra ones.
     """
-    graders = [_Grader(sandbox, always_plus) for _ in range(jobs or default_jobs())]
+    grade = partial(_grade_batches, attempts, sandbox, always_plus)
+    batches = _batches(attempts)
+    undecided = yield from grade(batches, min(jobs or default_jobs(), len(batches)))
+    # These may have been slowed by the other graders, which have finished.
+    yield from grade([[index] for index in undecided], 1)
+
+
+def _grade_batches(
+    attempts: Sequence[Attempt],
+    sandbox: Choice | None,
+    always_plus: bool,
+    batches: list[list[int]],
+    jobs: int,
+) -> Generator[tuple[int, Grades], None, list[int]]:
+    """Returns the indices of the attempts that must be graded again, alone."""
+    graders = [_Grader(sandbox, always_plus, alone=jobs == 1) for _ in range(jobs)]
     idle: queue.LifoQueue[_Grader] = queue.LifoQueue()
     for grader in graders:
         idle.put(grader)
 
-    def work(indices: list[int]) -> list[tuple[int, Grades]]:
+    def work(indices: list[int]) -> list[tuple[int, Grades | None]]:
         grader = idle.get()
         try:
             grade = cache(grader.for_task(attempts[indices[0]][0]))
@@ -78,10 +93,15 @@ def grade_all(
         finally:
             idle.put(grader)
 
-    pool = ThreadPoolExecutor(len(graders))
+    undecided = []
+    pool = ThreadPoolExecutor(max(jobs, 1))
     try:
-        for finished in as_completed([pool.submit(work, indices) for indices in _batches(attempts)]):
-            yield from finished.result()
+        for finished in as_completed([pool.submit(work, indices) for indices in batches]):
+            for index, grades in finished.result():
+                if grades is None:
+                    undecided.append(index)
+                else:
+                    yield index, grades
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         for grader in graders:
@@ -89,6 +109,7 @@ def grade_all(
         pool.shutdown()
         for grader in graders:
             grader.close()
+    return undecided
 
 
 def _batches(attempts: Sequence[Attempt]) -> list[list[int]]:
@@ -105,8 +126,8 @@ def _batches(attempts: Sequence[Attempt]) -> list[list[int]]:
 class _Grader:
     """Grades one attempt at a time, in a sandbox that it starts on first use."""
 
-    def __init__(self, kind: Choice | None, always_plus: bool) -> None:
-        self._kind, self._always_plus = kind, always_plus
+    def __init__(self, kind: Choice | None, always_plus: bool, alone: bool) -> None:
+        self._kind, self._always_plus, self._alone = kind, always_plus, alone
         self._resources = ExitStack()
         self._interrupted = threading.Event()
         self._equator: Process | None = None
@@ -127,7 +148,23 @@ class _Grader:
             self._equator.abandon()
         self._resources.close()
 
-    def for_task(self, task: Task) -> Callable[[str], Grades]:
+    def for_task(self, task: Task) -> Callable[[str], Grades | None]:
+        grade = self._single_try(task)
+        return partial(self._allow_for_load, grade) if task.needs_sandbox else grade
+
+    def _allow_for_load(self, grade: Callable[[str], Grades], text: str) -> Grades | None:
+        """None if the grade rests on the allowance, and Assay's other graders may be the load."""
+        other_cores = cores.OtherCores()
+        stated = grade(text)
+        if Outcome.TIMEOUT not in _outcomes(stated) or (self._alone and not other_cores.were_busy()):
+            return stated
+        self.sandbox.allowance = cores.SHARED_CORE_SLOWDOWN
+        allowed = grade(text)
+        self.sandbox.allowance = 1
+        self._end_equator()  # It would keep the allowance.
+        return allowed if self._alone or _outcomes(allowed) == _outcomes(stated) else None
+
+    def _single_try(self, task: Task) -> Callable[[str], Grades]:
         check = task.check
         grade: Callable[[str], Grade]
         if isinstance(check, Reference):
@@ -181,10 +218,14 @@ class _Grader:
             equator.receive()
         except Ended as ended:
             if ended.grade.outcome is not Outcome.WRONG:
-                equator.close()
-                self._equator = None
+                self._end_equator()
             return Grade(ended.grade.outcome, f"{reason} {ended}".strip())
         return PASSED
+
+    def _end_equator(self) -> None:
+        if self._equator:
+            self._equator.close()
+        self._equator = None
 
     def _start_equator(self) -> Process:
         self._equator = self.sandbox.start("equate", 86_400, cpu_s=_LATEX_CPU_S)
@@ -195,6 +236,10 @@ class _Grader:
                 f"math-verify does not start in the sandbox ({error}). Install it again."
             ) from None
         return self._equator
+
+
+def _outcomes(grades: Grades) -> list[Outcome]:
+    return [grade.outcome for grade in (grades.base, grades.plus) if grade]
 
 
 def _nothing(task: Task) -> Grade:

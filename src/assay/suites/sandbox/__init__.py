@@ -27,6 +27,7 @@ class Sandbox:
     """One server of confined processes, for use by one thread."""
 
     def __init__(self, kind: Choice) -> None:
+        self.allowance = 1  # Multiplies the CPU limits of the jobs that start from now on.
         self._control, theirs = socket.socketpair()
         self._control.settimeout(_ANSWER_S)
         try:
@@ -46,15 +47,16 @@ class Sandbox:
 
     def start(self, job: str, total_cpu_s: float, files: Sequence[int] = (), **arguments: Any) -> Process:
         """Starts one of the jobs in `inside`. `files` is a peer's socket, or standard input and output."""
+        limit_s = math.ceil(total_cpu_s * self.allowance)
         ours, theirs = socket.socketpair()
         with theirs:
             try:
-                pid = self._ask(wire.SPAWN, math.ceil(total_cpu_s), [theirs.fileno(), *files])
+                pid = self._ask(wire.SPAWN, limit_s, [theirs.fileno(), *files])
             except SandboxError:
                 ours.close()
                 raise
         process = Process(pid, ours, lambda pid: self._ask(wire.REAP, pid, []))
-        process.send(wire.JOB, marshal.dumps((job, arguments)))
+        process.send(wire.JOB, marshal.dumps((job, arguments, self.allowance)))
         return process
 
     def _ask(self, command: bytes, number: int, files: list[int]) -> int:

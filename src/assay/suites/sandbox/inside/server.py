@@ -80,12 +80,12 @@ def _child(descriptors: list[int], cpu_s: int, calls: bytes) -> None:
         timers.STEP.create()
         timers.WHOLE_JOB.create()
         timers.WHOLE_JOB.limit(cpu_s)
-        confine.set_limits(cpu_s * timers.SHARED_CORE_SLOWDOWN * timers.TICK_OVERCHARGE, strict=bool(calls))
+        confine.set_limits(cpu_s * timers.TICK_OVERCHARGE, strict=bool(calls))
         if calls:
             confine.restrict_calls(calls)
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
         random.seed(0)
-        job, arguments = marshal.loads(wire.receive()[1])
+        job, arguments, timers.STEP.allowance = marshal.loads(wire.receive()[1])
         _JOBS[job](**arguments)
     except BaseException as error:
         wire.send(wire.ERROR, values.describe(error).encode(errors="replace"))

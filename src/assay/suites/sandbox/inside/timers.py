@@ -10,9 +10,6 @@ import struct
 import sys
 import time
 
-# Even exact CPU time grows under load: the same loop takes twice as long while its core's other
-# hardware thread is busy. A limit is what an idle core may take, so it is enforced at this multiple.
-SHARED_CORE_SLOWDOWN = 2
 # How far the kernel's own limit, which a solution cannot lift, stays behind the exact one.
 TICK_OVERCHARGE = 2
 
@@ -27,6 +24,7 @@ class CpuTimer:
 
     def __init__(self) -> None:
         self._id = ctypes.c_void_p()
+        self.allowance = 1  # Every limit is multiplied by it.
 
     def create(self) -> None:
         """Call it in each fork, which inherits no timer, and before seccomp forbids new ones."""
@@ -34,9 +32,9 @@ class CpuTimer:
         if _librt and _librt.timer_create(time.CLOCK_PROCESS_CPUTIME_ID, event, ctypes.byref(self._id)):
             raise OSError(ctypes.get_errno(), "cannot create a CPU timer")
 
-    def limit(self, idle_cpu_s: float) -> None:
+    def limit(self, cpu_s: float) -> None:
         """0 lifts the limit."""
-        seconds = idle_cpu_s * SHARED_CORE_SLOWDOWN
+        seconds = cpu_s * self.allowance
         if _librt is None:  # macOS has no POSIX timers.
             signal.setitimer(signal.ITIMER_PROF, seconds)
             return
