@@ -45,12 +45,16 @@ class Decoder:
             self._chunk(work) if work.prefill else self._window(work, drafts.get(work.sequence, Draft()))
             for work in batch
         ]
-        for work, logits in zip(batch, self.model.forward(segments), strict=True):
+        for work, logits in zip(batch, self.forward(batch, segments), strict=True):
             with failing_only(work.sequence):
                 if work.prefill:
                     self._read(work, logits)
                 else:
                     self._round(work, drafts.get(work.sequence, Draft()), logits)
+
+    def forward(self, batch: list[Work], segments: list[Segment]) -> list[Floats]:
+        """The target's one pass: the logits for each row of the batch."""
+        return self.model.forward(segments)
 
     def draft(self, batch: list[Work]) -> dict[Sequence, Draft]:
         if self.drafter is None:

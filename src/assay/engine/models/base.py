@@ -35,6 +35,13 @@ class Segment:
     rows: int  # logits are wanted for this many of the last tokens
     parents: list[int] | None = None  # a tree: each token's earlier parent, -1 for the root; None: a chain
     top_k: int = 0  # if not 0, only this many of each row's best logits will be read
+    position: int | None = None  # of the first token, if not the cache's length
+
+    def positions(self) -> list[int]:
+        first: int = self.cache.length if self.position is None else self.position
+        if self.parents is None:
+            return list(range(first, first + len(self.tokens)))
+        return [first + len(path) - 1 for path in self.ancestry()]
 
     def ancestry(self) -> list[list[int]]:
         """For each token of a tree, the indices from the root down to itself."""

@@ -104,10 +104,12 @@ class GenericModel:
         if segment.parents is not None:
             self._refuse("tree verification needs a Llama-like model on the lean path")
         tokens = torch.tensor([segment.tokens], device=self.module.device)
-        trim = {"logits_to_keep": max(segment.rows, 1)} if self._trims_logits else {}
-        logits = self.module(tokens, use_cache=True, **{self._cache_name: segment.cache.past}, **trim).logits[
-            0
-        ]
+        inputs = {self._cache_name: segment.cache.past}
+        if self._trims_logits:
+            inputs["logits_to_keep"] = max(segment.rows, 1)
+        if segment.position is not None:
+            inputs["position_ids"] = tokens.new_tensor([segment.positions()])
+        logits = self.module(tokens, use_cache=True, **inputs).logits[0]
         segment.cache.length += len(segment.tokens)
         rows: Floats = logits[len(logits) - segment.rows :].float().cpu().numpy()
         return rows

@@ -74,10 +74,10 @@ def layout(segment: Segment) -> tuple[list[int], Tensor | None]:
     """Each token's position, and which entries it may see: [count, length + count], or None for all."""
     start, count = segment.cache.length, len(segment.tokens)
     if count == 1:
-        return [start], None
+        return segment.positions(), None
     visible = torch.ones(count, start + count, dtype=torch.bool)
     if segment.parents is None:
-        return list(range(start, start + count)), visible.tril_(start)
+        return segment.positions(), visible.tril_(start)
     paths = segment.ancestry()
     visible[:, start:] = torch.tensor([[index in path for index in range(count)] for path in paths])
-    return [start + len(path) - 1 for path in paths], visible
+    return segment.positions(), visible
