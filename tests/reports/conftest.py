@@ -1,6 +1,7 @@
 import pytest
 
 import assay as api
+from tests.faults.conftest import serve  # noqa: F401
 
 HOSTILE = (
     "<script>alert(1)</script><img src=x onerror=alert(2)> \x1b[2J\x1b]0;title\x07 ``` | @octocat #12 "

@@ -33,19 +33,17 @@ def test_html(hostile_run):
     tags = Tags(page)
     assert not tags.names & {"script", "img", "a"} and not CONTROL.search(page)
     assert "<script>alert(1)</script>" in tags.text and {"mark", "svg"} <= tags.names
-    assert (
-        page.index("Failures and open questions")
-        < page.index("What this run does not show")
-        < page.index("<svg")
-    )
+    assert page.index("Why it fails") < page.index("Not covered<") < page.index("<svg")
 
 
 def test_markdown(hostile_run):
     comment = api.render(hostile_run, "markdown")
     tags = Tags(MarkdownIt("commonmark").enable("table").render(comment))
     assert not tags.names & {"script", "img", "a"} and not CONTROL.search(comment)
-    assert "<script>alert(1)</script>" in tags.text and "@octocat" not in tags.text
-    assert "assay replay" in comment and "What this run does not show" in comment
+    assert "<script>alert(1)</script>" in tags.text
+    # A waiver's reason is in the command, where GitHub leaves a mention alone.
+    assert "@octocat" not in re.sub(r"(`{4,})sh\n.*\n\1\n", "", comment)
+    assert {"b", "br"} <= tags.names and "Not covered" in comment
 
 
 def test_a_table_cell_holds_hostile_text_whole():

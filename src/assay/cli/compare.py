@@ -5,6 +5,7 @@ import click
 from assay.audit.runner import compare
 from assay.cli.flags import given_settings, run_flags
 from assay.cli.output import StatusLine, finish
+from assay.settings import Settings
 
 
 @click.command("compare")
@@ -35,4 +36,5 @@ def command(
     varied = [name for entry in vary for name in entry.split(",") if name.strip()]
     with StatusLine() as progress:
         result = compare(base, candidate, vary=varied, progress=progress, **how, **given_settings(values))
-    finish(result, as_json, show_all)
+    labels = Settings(baseline_label=values["baseline_label"] or base, label=values["label"] or candidate)
+    finish(result, as_json, show_all, None if result.run else labels)

@@ -1,10 +1,13 @@
+from pathlib import Path
 from typing import Any
 
 import click
 
+from assay.audit.gates import with_gates
 from assay.audit.runner import judge
 from assay.cli.flags import all_flag, given_settings, json_flag, setting_flags
 from assay.cli.output import finish
+from assay.evidence.run import read_manifest
 from assay.settings import Role
 
 
@@ -23,4 +26,6 @@ def command(run: str, save: bool, as_json: bool, show_all: bool, **values: Any) 
 
     Exit codes: 0 pass, 1 fail, 2 could not run, 3 inconclusive.
     """
-    finish(judge(run, save=save, **given_settings(values)), as_json, show_all)
+    gates = given_settings(values)
+    result = judge(run, save=save, **gates)
+    finish(result, as_json, show_all, with_gates(read_manifest(Path(result.run)), gates))

@@ -19,7 +19,9 @@ _BY_SUFFIX: dict[str, Format] = {".html": "html", ".htm": "html", ".md": "markdo
 @click.option(
     "--output", "-o", type=click.Path(path_type=Path), metavar="FILE", help="Default: standard output."
 )
-def command(run: str, format: Format | None, output: Path | None) -> None:
+@click.option("--label", metavar="NAME", help="What to call the candidate. Default: as in the run.")
+@click.option("--baseline-label", metavar="NAME", help="What to call the baseline.")
+def command(run: str, format: Format | None, output: Path | None, **labels: str | None) -> None:
     """Render a saved RUN, matrix or curve. The exit code is 0 whatever the verdict.
 
     \b
@@ -28,7 +30,9 @@ def command(run: str, format: Format | None, output: Path | None) -> None:
     """
     if output and is_run(output.parent) and output.suffix in (".json", ".jsonl"):
         raise InputError(f"{output} could overwrite the run's evidence. Choose another --output.")
-    text = render(run, format or _BY_SUFFIX.get(output.suffix.lower() if output else "", "markdown"))
+    text = render(
+        run, format or _BY_SUFFIX.get(output.suffix.lower() if output else "", "markdown"), **labels
+    )
     if output is None or str(output) == "-":
         click.echo(text.encode(), nl=False)
     else:

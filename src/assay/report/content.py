@@ -1,6 +1,6 @@
-"""What every format says about a run, a matrix or a curve, and in which order."""
+"""Words and selections of findings that every format shares, for a run, a matrix or a curve."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,14 +16,35 @@ from assay.settings import Role, Settings, flag_name
 
 _HEADLINES = (
     "run.prompts_",
-    "speed.speedup",
-    "speed.decode",
     "acceptance.length",
     "distribution.",
     "perplexity.",
     "tasks.score",
     "run.budget",
 )
+_AREAS = {
+    "acceptance": "speculative drafts",
+    "cache": "the prefix cache",
+    "completion": "ordinary replies",
+    "context": "long prompts",
+    "distribution": "token probabilities",
+    "log": "the server's log",
+    "protocol": "the API's format",
+    "reasoning": "reasoning blocks",
+    "sampling": "sampling parameters",
+    "scenario": "scenario files",
+    "stream": "streaming",
+    "structured": "structured output",
+    "tasks": "task scores",
+    "template": "the chat template",
+    "tools": "tool calls",
+}
+
+
+def area_name(check: str) -> str:
+    """Plain words for a probe, or for the probe of a check."""
+    area = check.partition(".")[0]
+    return _AREAS.get(area, area)
 
 
 def problems(result: Result) -> list[Finding]:
@@ -47,6 +68,14 @@ def is_headline(finding: Finding) -> bool:
 
 def label(finding: Finding) -> str:
     return finding.check + ("" if finding.arm == CANDIDATE else f" ({finding.arm})")
+
+
+def with_waiver(finding: Finding) -> str:
+    return f"waived ({finding.waived}): {finding.summary}" if finding.waived else finding.summary
+
+
+def cause_title(finding: Finding) -> str:
+    return "To decide it" if finding.status is Status.INCONCLUSIVE else "Likely cause"
 
 
 def describe_arm(arm: ArmRecord) -> str:
@@ -97,29 +126,34 @@ def _shown(value: Any) -> str:
     return "" if value is True else ",".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
-def areas_not_covered(result: Result) -> list[str]:
+def areas_not_covered(result: Result, name: Callable[[str], str] = str) -> list[str]:
     by_reason: dict[str, list[str]] = {}
     for area, reason in result.not_covered.items():
-        by_reason.setdefault(reason, []).append(area)
+        by_reason.setdefault(reason, []).append(name(area))
     return [f"Not covered at all: {', '.join(areas)} ({reason})" for reason, areas in by_reason.items()]
+
+
+def skipped_alone(result: Result) -> list[Finding]:
+    """Skipped checks of the areas in which something else was judged."""
+    skipped = (finding for finding in result.findings if finding.status is Status.SKIPPED)
+    return [finding for finding in skipped if finding.check.partition(".")[0] not in result.not_covered]
 
 
 def not_shown(manifest: Manifest, result: Result) -> list[str]:
     """What a reader must not conclude from this run."""
+    lines = areas_not_covered(result, area_name)
+    ran = (*manifest.probes, *result.not_covered)
+    if on_request := [area_name(name) for name in all_probes() if name not in ran]:
+        lines.append(f"Not asked for: {', '.join(on_request)}")
     skipped: dict[str, list[str]] = {}
-    for finding in result.findings:
-        if finding.status is Status.SKIPPED:
-            skipped.setdefault(finding.summary, []).append(label(finding))
-    ran_in_vain = [area for area in result.not_covered if area in manifest.probes]
-    lines = [f"Not covered at all: {', '.join(ran_in_vain)}"] if ran_in_vain else []
-    lines += [f"{', '.join(checks)}: {reason}" for reason, checks in skipped.items()]
+    for finding in skipped_alone(result):
+        skipped.setdefault(finding.summary, []).append(label(finding))
+    lines += [f"Skipped {', '.join(checks)}: {reason}" for reason, checks in skipped.items()]
     lines += [
-        f"{f.check} does not cover {gap}"
-        for f in result.findings
-        for gap in f.figures.get("not_covered") or ()
+        f"{finding.check} would not see {'; '.join(finding.figures['not_covered'])}"
+        for finding in result.findings
+        if finding.figures.get("not_covered")
     ]
-    if absent := [name for name in all_probes() if name not in manifest.probes]:
-        lines.append(f"Probes that did not run: {', '.join(absent)}")
     if BASELINE not in manifest.arms:
         lines.append("No baseline: nothing here says whether this server is faster or worse than another")
     return lines

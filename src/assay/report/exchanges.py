@@ -70,7 +70,7 @@ def _raw_prompt(exchange: Exchange) -> Any:
     return (exchange.request.body or {}).get("prompt")
 
 
-def _shown_answer(reply: Reply) -> str:
+def shown_answer(reply: Reply) -> str:
     if reply.choices:
         return reply.answer + "".join(f"\n→ {call.name}({call.arguments})" for call in reply.tool_calls)
     if reply.body in (None, {}):
@@ -84,7 +84,7 @@ def _pair(exchanges: list[Exchange], *, show_raw: bool) -> Pair:
     for exchange, reply, other in zip(exchanges, replies, reversed(replies), strict=True):
         alone = other is reply or not reply.choices
         reasoning = mark(reply.reasoning, None if alone else other.reasoning) if reply.reasoning else None
-        answer = mark(_shown_answer(reply), None if alone else _shown_answer(other))
+        answer = mark(shown_answer(reply), None if alone else shown_answer(other))
         sides.append(Side(reply, reasoning, answer, clip(exchange.raw) if show_raw else None))
     request = exchanges[-1].request
     body = dict(request.body or {})

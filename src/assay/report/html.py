@@ -16,8 +16,10 @@ from assay.report import content
 from assay.report.canvas import Plot, themed
 from assay.report.curve_plot import curve_svg
 from assay.report.curve_table import curve_rows
+from assay.report.examples import SAMPLED
 from assay.report.exchanges import clip, pairs
 from assay.report.plots import matrix_plots, run_plots
+from assay.report.summary import of_run
 
 
 def _figure(value: Any) -> str:
@@ -37,12 +39,12 @@ def _templates() -> Environment:
         finalize=lambda value: value if isinstance(value, Markup) else printable(str(value)),
     )
     environment.filters |= {"figure": _figure, "label": content.label, "svg": lambda svg: Markup(themed(svg))}
+    environment.filters["cause_title"] = content.cause_title
     environment.filters["shell_word"] = lambda word: shlex.quote(str(word))
     return environment
 
 
 def run_html(run: Run, result: Result) -> str:
-    problems = content.problems(result)
     groups: dict[str, list[Any]] = {}
     for finding in result.findings:
         if finding.status not in (Status.FAIL, Status.INCONCLUSIVE):
@@ -52,15 +54,10 @@ def run_html(run: Run, result: Result) -> str:
         .get_template("run.html")
         .render(
             result=result,
-            arms=content.arms(run.manifest),
-            speedup=next((f for f in result.findings if f.figures.get("speedup")), None),
-            headlines=[f for f in result.findings if content.is_headline(f) and not content.is_known(f)],
-            known=sorted(filter(content.is_known, result.findings), key=lambda f: not f.waived),
-            problems=problems,
-            not_shown=content.not_shown(run.manifest, result),
+            summary=of_run(run.manifest, result, run),
+            sampled=SAMPLED,
             plots=run_plots(result),
             groups=groups,
-            configuration=content.configuration(run.manifest),
             pairs=lambda finding: pairs(run, finding),
         )
     )

@@ -1,18 +1,33 @@
 """Markdown that fits a pull-request comment."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
 
 from assay.curves.summary import CurveSummary
 from assay.evidence.manifest import Manifest
 from assay.evidence.matrix import Matrix
-from assay.records import Finding, Result, Status, printable
+from assay.evidence.run import Run
+from assay.records import Finding, Result, Status, Verdict, printable
 from assay.report import content
 from assay.report.curve_table import curve_rows
+from assay.report.examples import SAMPLED
+from assay.report.exchanges import Marked
+from assay.report.summary import Summary, of_run, summary_of
+from assay.report.table import Row, Trend
 
 MAX_CHARACTERS = 60_000  # GitHub refuses a comment over 65,536.
 _FOLD = "\n<details>"
 _SIGNS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
+_TRENDS = {Trend.BETTER: "🟢", Trend.WORSE: "🔴"}
+_DETAILED = 20  # failures; the others are folded away
+_SPARE = 200  # characters, for the line that says that the rest was cut
+_LONGEST_COMMAND = 4000
+_HOW_TO_REPEAT = {
+    True: "Assay sends two running servers the same requests, and compares their replies and their speed:",
+    False: "Assay sends a running server requests whose right replies are known in form or in content:",
+}
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "|": "&#124;"})
 _MARKUP = re.compile(r"[\\`*\[\]~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)[.)](?= )")
 # GitHub finds mentions, references, links and emoji after it has undone escapes, so a joiner breaks them.
@@ -27,11 +42,20 @@ def text(value: object, limit: int = 400) -> str:
 
 
 def _table(heads: Iterable[str], rows: Iterable[Iterable[object]]) -> Iterator[str]:
-    names = list(heads)
-    yield f"| {' | '.join(names)} |"
-    yield "|---" * len(names) + "|"
-    yield from (f"| {' | '.join(map(text, row))} |" for row in rows)
+    return _escaped_table(list(heads), (map(text, row) for row in rows))
+
+
+def _escaped_table(heads: Sequence[str], rows: Iterable[Iterable[str]]) -> Iterator[str]:
+    yield f"| {' | '.join(heads)} |"
+    yield "|---" * len(heads) + "|"
+    yield from (f"| {' | '.join(row)} |" for row in rows)
     yield ""
+
+
+def _code(commands: Sequence[str]) -> str:
+    lines = "\n".join(" ".join(printable(command).splitlines())[:_LONGEST_COMMAND] for command in commands)
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", lines)), default=0))
+    return f"{fence}sh\n{lines}\n{fence}"
 
 
 def _problem(finding: Finding, place: str = "") -> str:
@@ -41,22 +65,20 @@ def _problem(finding: Finding, place: str = "") -> str:
     ]
     lines += [
         f"- {name}: {text(value)}"
-        for name, value in (("Expected", finding.expected), ("Likely cause", finding.cause))
+        for name, value in (("Expected", finding.expected), (content.cause_title(finding), finding.cause))
         if value
     ]
     if finding.reproduce:
-        command = " ".join(printable(finding.reproduce).splitlines())[:2000]
-        fence = "`" * max(3, 1 + max(map(len, re.findall("`+", command)), default=0))
-        lines += ["", f"{fence}sh", command, fence]
+        lines += ["", _code([finding.reproduce])]
     return "\n".join([*lines, ""])
 
 
-def _fit(blocks: Iterable[str]) -> str:
+def _fit(blocks: Iterable[str], limit: int = MAX_CHARACTERS) -> str:
     kept: list[str] = []
     size = 0
     for block in blocks:
         size += len(block) + 1
-        if size > MAX_CHARACTERS:
+        if size > limit:
             if any(earlier.startswith(_FOLD) for earlier in kept):
                 kept.append("\n</details>")
             kept.append("\nThe rest is in the HTML report.")
@@ -67,36 +89,117 @@ def _fit(blocks: Iterable[str]) -> str:
 
 def findings_markdown(result: Result) -> str:
     """For a verdict that has no run folder."""
-    rows = ((finding.check, finding.status, finding.summary) for finding in result.findings)
-    return _fit([f"## {_SIGNS[result.verdict]} Assay: {result.verdict}\n", *_table(("Check", "", ""), rows)])
+    return summary_markdown(summary_of(result), result)
 
 
-def run_markdown(manifest: Manifest, result: Result) -> str:
-    return _fit(_run_blocks(manifest, result))
+def run_markdown(manifest: Manifest, result: Result, run: Run | None = None) -> str:
+    return summary_markdown(of_run(manifest, result, run), result)
 
 
-def _run_blocks(manifest: Manifest, result: Result) -> Iterator[str]:
-    yield f"## {_SIGNS[result.verdict]} Assay: {result.verdict}\n"
-    yield f"{text(result.reason)}; {result.skipped} skipped.\n"
-    if headlines := list(filter(content.is_headline, result.findings)):
-        rows = (
-            (content.label(f), f"waived ({f.waived}): {f.summary}" if f.waived else f.summary)
-            for f in headlines
-        )
-        yield from _table(("Result", "With its interval or sample"), rows)
-    problems = content.problems(result)
-    if problems:
-        yield "### Failures and open questions\n"
-        yield from map(_problem, problems[:20])
-    yield "### Configuration\n"
-    yield from _table(("", ""), content.configuration(manifest).items())
-    if gaps := content.not_shown(manifest, result):
-        yield "### What this run does not show\n"
-        yield from (f"- {text(line)}" for line in gaps)
-    rest = [
-        f for f in result.findings if f.status is not Status.SKIPPED and f not in headlines + problems[:20]
+def summary_markdown(summary: Summary, result: Result) -> str:
+    """However long the rest, room is kept for the command."""
+    top = [
+        f"## {_SIGNS[result.verdict]} Assay: {result.verdict}\n",
+        f"{text(summary.sentence, 2000)}\n",
+        *_figures(summary),
+        *_problems(summary, result),
+        *_examples(summary),
+        *_list("Not covered", summary.not_covered),
     ]
-    yield f"{_FOLD}<summary>{len(rest)} other findings</summary>\n"
+    end = "\n".join(_commands(summary))
+    return _fit([_fit(top, MAX_CHARACTERS - len(end) - _SPARE), end, *_other_findings(summary, result)])
+
+
+def _list(title: str, lines: Sequence[str]) -> Iterator[str]:
+    if lines:
+        yield f"### {title}\n"
+        yield from (f"- {text(line, 600)}" for line in lines)
+        yield ""
+
+
+def _figures(summary: Summary) -> Iterator[str]:
+    heads = ["", *(text(name, 80) for name in summary.names.values())]
+    if summary.rows:
+        cells = (_cells(row, summary.is_comparison) for row in summary.rows)
+        yield from _escaped_table([*heads, "Change"] if summary.is_comparison else heads, cells)
+    if summary.notes:
+        yield f"{text(' '.join(summary.notes), 1000)}\n"
+    if summary.differences:
+        listed = (
+            f"{text(d.name)} from {text(d.baseline)} to {text(d.candidate)}" for d in summary.differences
+        )
+        yield f"**Settings that differ:** {'; '.join(listed)}.\n"
+    if summary.differences_remark:
+        yield f"{text(summary.differences_remark)}\n"
+
+
+def _cells(row: Row, is_comparison: bool) -> list[str]:
+    if not is_comparison:
+        return [text(row.name), text(row.candidate)]
+    change = text(f"{row.trend}: {row.change}" if row.trend else row.change)
+    if row.trend in _TRENDS:
+        change = f"{_TRENDS[row.trend]} **{change}**"
+    return [text(row.name), text(row.baseline), text(row.candidate), change]
+
+
+def _problems(summary: Summary, result: Result) -> Iterator[str]:
+    if summary.problems or summary.next_step:
+        yield "### Why it fails\n" if result.verdict is Verdict.FAIL else "### What would decide it\n"
+    if summary.next_step:
+        yield f"{text(summary.next_step)}\n"
+    # A finding's own command needs the run's folder, which the reader of a comment lacks.
+    yield from (_problem(replace(finding, reproduce=None)) for finding in summary.problems[:_DETAILED])
+    known = [f"{content.label(finding)}: {content.with_waiver(finding)}" for finding in summary.known]
+    yield from _list("Known faults, which do not change the verdict", known)
+
+
+def _examples(summary: Summary) -> Iterator[str]:
+    if summary.examples is None:
+        return
+    yield f"### {summary.examples.title}\n"
+    if summary.examples.remark:
+        yield f"{text(summary.examples.remark)}\n"
+    rows = (
+        [
+            _lines(example.prompt) + f"<br>*{SAMPLED}*" * example.sampled,
+            *(_marked(side) for side in (example.baseline, example.candidate) if side),
+        ]
+        for example in summary.examples.shown
+    )
+    if summary.examples.shown:
+        yield from _escaped_table(["Prompt", *(text(name, 80) for name in summary.names.values())], rows)
+
+
+def _lines(value: str) -> str:
+    """For a table's cell, with its line breaks, its indents and the spaces at its ends."""
+    lines = re.sub(r"\n{3,}", "\n\n", value).expandtabs(4).split("\n")
+    shown = []
+    for line in lines:
+        indent = len(line) - len(line.lstrip(" "))
+        lead = "\u00a0" * indent if indent > 1 else " " * indent
+        shown.append(lead + text(line) + " " * (line.endswith(" ") and bool(line.strip())))
+    return "<br>".join(shown)
+
+
+def _marked(side: Marked) -> str:
+    # Escaping sees no link or mention that the mark splits, and the tag keeps its halves apart.
+    difference = f"<b>{_lines(side.difference)}</b>" if side.difference else ""
+    return _lines(side.before) + difference + _lines(side.after)
+
+
+def _commands(summary: Summary) -> Iterator[str]:
+    if summary.commands:
+        yield "### Repeat it\n"
+        yield f"{_HOW_TO_REPEAT[summary.is_comparison]}\n"
+        yield _code(summary.commands)
+
+
+def _other_findings(summary: Summary, result: Result) -> Iterator[str]:
+    told = summary.problems[:_DETAILED] + summary.known
+    rest = [f for f in result.findings if f.status is not Status.SKIPPED and f not in told]
+    rest.sort(key=lambda finding: finding not in summary.problems + summary.remarks)
+    yield f"{_FOLD}<summary>{len(rest)} other findings, and the configuration</summary>\n"
+    yield from _table(("", ""), summary.configuration.items()) if summary.configuration else ()
     yield from _table(("Check", "Status", "Summary"), ((content.label(f), f.status, f.summary) for f in rest))
     yield "</details>"
 
