@@ -1,4 +1,4 @@
-"""Seeded random weights, under the names that transformers gives them.
+"""Seeded random weights.
 
 Two channels of the residual stream are kept apart: no layer reads or writes them, and only the head does.
 One is the same for every token, and stands in for the bias that the head lacks. The other marks the closing
@@ -15,11 +15,8 @@ from assay.canary.words import CLOSING_IDS, END_ID
 
 Array = NDArray[np.float32]
 
-# Gains over a variance of 1 / fan-in. They make attention pick a few tokens, make what it picks outweigh the
-# current token, and leave the best logit clear of the second.
-QUERY_GAIN = 4.0
-ATTENTION_GAIN = 3.0
-_HEAD_GAIN = 4.0
+_HEAD_GAIN = 4.0  # the spread of the logits, which leaves the best clear of the second
+_SMALL = 0.125
 
 _CONSTANT, _CLOSING = 0, 1
 _KEPT_APART = [_CONSTANT, _CLOSING]
@@ -32,7 +29,7 @@ class Weights:
         self.seed, self.width = seed, width
         self.tensors: dict[str, Array] = {}
 
-    def normal(self, name: str, *shape: int) -> Array:
+    def _normal(self, name: str, *shape: int) -> Array:
         # RandomState, because NumPy promises that its stream never changes.
         rng = np.random.RandomState([self.seed, zlib.crc32(name.encode())])
         return rng.standard_normal(shape).astype(np.float32)
@@ -45,31 +42,34 @@ class Weights:
     def fill(self, name: str, size: int, value: float) -> None:
         self.put(name, np.full(size, value, np.float32))
 
+    def small(self, name: str, *shape: int) -> None:
+        self.put(name, self._normal(name, *shape) * _SMALL)
+
     def reader(self, name: str, rows: int, gain: float = 1.0) -> None:
         """A projection from the residual stream."""
         self.put(name, self._reading(name, rows, gain))
 
     def writer(self, name: str, columns: int, gain: float = 1.0) -> None:
         """A projection into the residual stream."""
-        values = self.normal(name, self.width, columns) * (gain / columns**0.5)
+        values = self._normal(name, self.width, columns) * (gain / columns**0.5)
         values[_KEPT_APART] = 0
         self.put(name, values)
 
     def embedding(self, name: str, gain: float = 1.0) -> None:
-        values = self.normal(name, len(TOKENS), self.width)
+        values = self._normal(name, len(TOKENS), self.width)
         values[:, _CONSTANT] = _MARK
         values[:, _CLOSING] = 0
         values[sorted(CLOSING_IDS), _CLOSING] = _MARK
         self.put(name, values * gain)
 
-    def head(self, name: str, gain: float = 1.0) -> None:
+    def head(self, name: str) -> None:
         values = self._reading(name, len(TOKENS), _HEAD_GAIN)
         values[END_ID] = 0
         values[END_ID:, _CONSTANT] = -_BAN_LOGITS
         values[END_ID, _CLOSING] = 2 * _BAN_LOGITS
-        self.put(name, values * gain)
+        self.put(name, values)
 
     def _reading(self, name: str, rows: int, gain: float) -> Array:
-        values = self.normal(name, rows, self.width) * (gain / self.width**0.5)
+        values = self._normal(name, rows, self.width) * (gain / self.width**0.5)
         values[:, _KEPT_APART] = 0
         return values
