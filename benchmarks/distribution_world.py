@@ -10,7 +10,7 @@ import json
 import numpy as np
 
 from assay.probes.distribution import schedule
-from assay.stats import bets, drills, learner, rivals
+from assay.stats import allocation, bets, learner, repeats, verifiers
 from assay.stats.ledger import Ledger
 from assay.stats.sampler import Sampler, Scores, normalised, support
 
@@ -92,13 +92,13 @@ class Auditor:
             features = learner.features(scores, table.support.core, text) if kind.learns else None
             self.pools[numbers[kind.name]].append((rows, table, features))
             tokens = np.array(reply["tokens"])
-            core, outcomes = support(scores, drills.SAMPLER, noise).core, scores.outcomes(tokens)
+            core, outcomes = support(scores, repeats.SAMPLER, noise).core, scores.outcomes(tokens)
             self.choices[rows.start] = [
                 (merit, rows.start + at, outcomes[at - 1], core[at])
-                for merit, at in drills.best_choices(scores, tokens, noise)
+                for merit, at in repeats.best_choices(scores, tokens, noise)
             ]
 
-    def audit(self, server, rng, budget, alpha, drill_noise=None):
+    def audit(self, server, rng, budget, alpha, repeat_noise=None):
         """`server(sampler, rows)` gives the cumulative distributions to draw from. Returns the ledger."""
         ledger = Ledger(len(self.pools), self.noise, self.with_sibling)
         queues, met = [[] for _ in self.pools], set()
@@ -112,14 +112,14 @@ class Auditor:
                     kind, table, (rng.random((LENGTH, 1)) > cumulative[:, :LISTED]).sum(1), features
                 )
         choices = sorted((one for start in met for one in self.choices[start]), key=lambda choice: -choice[0])
-        ledger.drills = [drills.Drill(core, drill_noise or self.noise) for *_, core in choices]
-        for turns in schedule.drill_rounds(ledger, budget, alpha):
+        ledger.choices = [repeats.RepeatedChoice(core, repeat_noise or self.noise) for *_, core in choices]
+        for turns in allocation.repeat_rounds(ledger, budget, alpha):
             for index, draws in turns:
                 _, row, lead, _ = choices[index]
-                before, here = server(drills.SAMPLER, slice(row - 1, row + 1))[:, :LISTED]
+                before, here = server(repeats.SAMPLER, slice(row - 1, row + 1))[:, :LISTED]
                 reached = (np.searchsorted(before, rng.random(draws)) == lead).sum()
-                ledger.drills[index].settle(draws, np.searchsorted(here, rng.random(reached)))
-                ledger.tokens += draws * schedule.DRILL_TOKENS
+                ledger.choices[index].settle(draws, np.searchsorted(here, rng.random(reached)))
+                ledger.tokens += draws * repeats.DRAW_TOKENS
         return ledger
 
 
@@ -145,18 +145,18 @@ def faults(recording):
         return emitted
 
     def lenient(factor):
-        return lambda right, q: rivals.lenient(right, q, factor)
+        return lambda right, q: verifiers.lenient(right, q, factor)
 
     return {
         "accept 2x": verifier(lenient(2)),
         "accept 1.25x": verifier(lenient(1.25)),
-        "redraw from target": verifier(rivals.redrawn),
+        "redraw from target": verifier(verifiers.redrawn),
         "temperature 1.1x": lambda s: p(s, temperature=s.temperature * 1.1),
         "temperature 0.9x": lambda s: p(s, temperature=s.temperature * 0.9),
         "top-p ignored": lambda s: p(s, top_p=1.0),
         "top-k ignored": lambda s: p(s, top_k=0),
         "greedy verify": verifier(lambda right, q: best),
-        "shared random numbers": verifier(rivals.coupled),
+        "shared random numbers": verifier(verifiers.coupled),
         "wrong token, 1%": lambda s: 0.99 * p(s) + 0.01 * normalised(recording.counts),
         "accept 2x, greedy drafter": verifier(lenient(2), best_draft),
         "accept 1.25x, greedy drafter": verifier(lenient(1.25), best_draft),

@@ -56,7 +56,7 @@ def main() -> int:
                 missed |= result["verdict"] != due
                 print(
                     f"{drafter}, fault {fault}, seed {seed}: {result['verdict']} (target {due}) after "
-                    f"{figures['tokens']} tokens and {figures['drill_draws']} drill draws, "
+                    f"{figures['tokens']} tokens and {figures['drill_draws']} repeated draws, "
                     f"evidence 10^{figures['log10_evidence']:.1f}",
                     flush=True,
                 )

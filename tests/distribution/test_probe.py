@@ -75,7 +75,7 @@ def test_a_sibling_finds_a_lenient_verifier_fast(serve, audit):
 
 
 @pytest.mark.slow
-def test_drills_find_a_lenient_verifier_whose_drafter_has_no_habits(serve, audit):
+def test_repeated_choices_find_a_lenient_verifier_whose_drafter_has_no_habits(serve, audit):
     finding = audit(serve(draft=DRAFT, fault="spec-lenient"), distribution_tokens=1700).find(SAMPLING)
     assert finding.status == "fail" and "repeated choice" in finding.summary
 

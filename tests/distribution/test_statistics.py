@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 
-from assay.stats import bets, drills, learner, rivals
+from assay.stats import bets, learner, repeats, verifiers
 from assay.stats.greedy import Shortfalls
 from assay.stats.ledger import Ledger
 from assay.stats.noise import Noise, divergences
@@ -70,15 +70,15 @@ def test_the_formula_for_shared_gumbel_noise_matches_the_mechanism():
     race = rng.standard_exponential((200_000, 4))
     draft, redraw = (q / race).argmax(1), (np.maximum(p - q, 0) / race).argmax(1)
     emitted = np.where(rng.random(len(race)) * q[draft] < p[draft], draft, redraw)
-    assert rivals.coupled(p, q) == pytest.approx(np.bincount(emitted) / len(race), abs=0.004)
-    assert np.abs(rivals.coupled(p, q) - p).max() > 0.02
-    assert rivals.lenient(p, q, 1) == pytest.approx(p)
+    assert verifiers.coupled(p, q) == pytest.approx(np.bincount(emitted) / len(race), abs=0.004)
+    assert np.abs(verifiers.coupled(p, q) - p).max() > 0.02
+    assert verifiers.lenient(p, q, 1) == pytest.approx(p)
 
 
 def test_prompt_lookups_differ_in_which_match_they_follow():
-    guesses = rivals.ngram_guesses([1, 2, 7, 1, 2, 8, 1, 2, 0], positions=1)
+    guesses = verifiers.ngram_guesses([1, 2, 7, 1, 2, 8, 1, 2, 0], positions=1)
     assert guesses[:2, 0].tolist() == [8, 7]
-    assert rivals.ngram_guesses([1, 2, 3], positions=1).max() == -2
+    assert verifiers.ngram_guesses([1, 2, 3], positions=1).max() == -2
 
 
 def evidence_after(rng, tables, probs):
@@ -98,16 +98,16 @@ def test_looking_after_every_reply_keeps_the_false_alarm_rate_and_finds_heat():
     assert all(evidence_after(rng, tables, hot) > math.log(500) for _ in range(5))
 
 
-def drilled(counts, noise):
-    drill = drills.Drill(np.array([0.5, 0.3, 0.2, *[0] * 18]), noise)
-    drill.settle(sum(counts), itertools.chain(*([rank] * count for rank, count in enumerate(counts))))
-    return drill.log_evidence
+def repeated(counts, noise):
+    choice = repeats.RepeatedChoice(np.array([0.5, 0.3, 0.2, *[0] * 18]), noise)
+    choice.settle(sum(counts), itertools.chain(*([rank] * count for rank, count in enumerate(counts))))
+    return choice.log_evidence
 
 
 def test_one_context_can_never_decide_and_a_shift_of_the_size_of_rounding_counts_for_nothing():
-    assert 3.5 < drilled([3000, 100, 100], 0.08) <= -math.log(drills.OUTLIERS)
-    assert drilled([5200, 2900, 1900], 0.08) < 0
-    assert drilled([5600, 2600, 1800], 0.02) > 2 > drilled([5600, 2600, 1800], 0.2)
+    assert 3.5 < repeated([3000, 100, 100], 0.08) <= -math.log(repeats.OUTLIERS)
+    assert repeated([5200, 2900, 1900], 0.08) < 0
+    assert repeated([5600, 2600, 1800], 0.02) > 2 > repeated([5600, 2600, 1800], 0.2)
 
 
 def test_noise_and_divergence_recover_known_values():

@@ -12,7 +12,6 @@ from enum import StrEnum
 import numpy as np
 from msgspec.structs import replace
 
-from assay.stats.rivals import NGRAM_RULES, coupled, lenient, ngram_guesses, redrawn
 from assay.stats.sampler import (
     Floats,
     Ints,
@@ -24,6 +23,7 @@ from assay.stats.sampler import (
     support,
     tempered,
 )
+from assay.stats.verifiers import NGRAM_RULES, coupled, lenient, ngram_guesses, redrawn
 
 MAX_PAYOFF = 50.0  # so that no single token, however odd, decides
 STRAY_RATE = 1e-3  # how often rounding may let through a token that a filter clearly bars
@@ -45,7 +45,7 @@ class Lean(StrEnum):
     SIBLING = "sibling"
     OFF_SIBLING = "off-sibling"
     LEARNT = "learnt"  # see stats.learner
-    REPEATED = "repeated"  # see stats.drills
+    REPEATED = "repeated"  # see stats.repeats
 
 
 def leans(with_sibling: bool) -> list[Lean]:
@@ -74,7 +74,7 @@ def table(
     top = _one_hot(scores, scores.ids[:, 0])
     hotter, colder = (replace(sampler, temperature=sampler.temperature * f) for f in (HOTTER, 1 / HOTTER))
     base = np.maximum(tempered(scores, sampler.temperature), 1e-300)
-    rivals = [
+    alternatives = [
         *(p * tempered(scores, changed.temperature) / base for changed in (hotter, colder)),
         nominal(scores, replace(sampler, temperature=sampler.temperature / HOTTER**0.6)),  # shrinks a nucleus
         top,
@@ -83,18 +83,18 @@ def table(
         *(lenient(p, _one_hot(scores, guess), LENIENCY) for guess in ngram_guesses(text, len(p))),
     ]
     if sibling is not None:
-        rivals += _sibling_rivals(scores, sibling, sampler, p)
+        alternatives += _sibling_alternatives(scores, sibling, sampler, p)
     # Noise of mean zero in the logits still moves the mean of a probability, by about half its variance.
     drift = _STEADY_DRIFT + (noise / sampler.temperature) ** 2 / 2
-    within = fair_gains(np.stack(rivals, 1), p[:, None, :], drift)
+    within = fair_gains(np.stack(alternatives, 1), p[:, None, :], drift)
     gains = np.concatenate([_barred_gains(allowed, base, nominal(scores, hotter)), within], 1)
     return Table(allowed, gains, (p[:, None, :] * gains**2).sum((0, 2)))
 
 
-def fair_gains(rivals: Floats, p: Floats, drift: float) -> Floats:
+def fair_gains(alternatives: Floats, p: Floats, drift: float) -> Floats:
     """Gains that average 0 under p, less what a relative error of `drift` in p could earn. Edges pay 0."""
     core = p > 0
-    ratio = np.minimum(normalised(rivals * core) / np.where(core, np.maximum(p, 1e-200), 1), MAX_PAYOFF)
+    ratio = np.minimum(normalised(alternatives * core) / np.where(core, np.maximum(p, 1e-200), 1), MAX_PAYOFF)
     mean = (p * ratio).sum(-1, keepdims=True)
     gain = np.where(core & (mean > 0), ratio / np.maximum(mean, 1e-9) - 1, 0)
     allowance = drift * (p * np.abs(gain)).sum(-1, keepdims=True)
@@ -114,7 +114,7 @@ def _one_hot(scores: Scores, tokens: Ints) -> Floats:
     return np.column_stack([scores.ids == tokens[:, None], np.zeros(len(tokens))])
 
 
-def _sibling_rivals(scores: Scores, sibling: Scores, sampler: Sampler, p: Floats) -> list[Floats]:
+def _sibling_alternatives(scores: Scores, sibling: Scores, sampler: Sampler, p: Floats) -> list[Floats]:
     listed = sibling.aligned(nominal(sibling, sampler), scores.ids, 0.0)
     q = np.column_stack([listed, np.clip(1 - listed.sum(1), 0, 1)])
     exact = np.maximum(nominal(scores, sampler), 1e-200)

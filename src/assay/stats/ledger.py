@@ -11,11 +11,11 @@ import numpy as np
 
 from assay.stats import bets
 from assay.stats.bets import Lean, Table
-from assay.stats.drills import Drill
 from assay.stats.learner import Learner
+from assay.stats.repeats import RepeatedChoice
 from assay.stats.sampler import Floats, Ints
 
-_ON_DRILLS = 0.15  # of the purse
+_ON_REPEATS = 0.15  # of the purse
 _STAKES = np.array([0.25, 0.55, 0.97])
 # Faults that show in every token need no head start; these must be told from chance.
 _WEIGHTS = {Lean.LEARNT: 4, Lean.HOT: 4, Lean.COLD: 4, Lean.NGRAM: 4, Lean.SIBLING: 6, Lean.TOP: 2}
@@ -32,14 +32,14 @@ class Ledger:
     def __init__(self, kinds: int, noise: float, with_sibling: bool) -> None:
         self.leans = [*bets.leans(with_sibling), Lean.LEARNT]
         self.tokens = 0
-        self.drills: list[Drill] = []
+        self.choices: list[RepeatedChoice] = []
         self._learners = [Learner(noise) for _ in range(kinds)]
         self._log_wealth = np.zeros((kinds, len(self.leans), len(_STAKES)))
         self._information = np.zeros(len(self.leans) - 1)
         self._by_bet = np.zeros(len(self.leans))
         rows = Counter(self.leans)
         prior = np.array([_WEIGHTS.get(lean, 1) / rows[lean] for lean in self.leans])
-        self._log_prior = np.log((1 - _ON_DRILLS) * prior / prior.sum())
+        self._log_prior = np.log((1 - _ON_REPEATS) * prior / prior.sum())
 
     def settle(self, kind: int, table: Table, outcomes: Ints, features: Floats | None = None) -> Floats:
         """Pays out one reply, and returns each bet's gain on each token. The learner needs `features`."""
@@ -62,7 +62,7 @@ class Ledger:
     @property
     def log_evidence(self) -> float:
         fresh = np.logaddexp.reduce(self._by_bet + self._log_prior)
-        return float(np.logaddexp(fresh, math.log(_ON_DRILLS) + self.drilled))
+        return float(np.logaddexp(fresh, math.log(_ON_REPEATS) + self.repeated))
 
     @property
     def learnt(self) -> float:
@@ -70,13 +70,21 @@ class Ledger:
         return float(self._by_bet[-1])
 
     @property
-    def drilled(self) -> float:
-        """The log evidence of the drills."""
-        return sum(drill.log_evidence for drill in self.drills)
+    def repeated(self) -> float:
+        """The log evidence of the repeated choices."""
+        return sum(choice.log_evidence for choice in self.choices)
+
+    @property
+    def draws(self) -> int:
+        return sum(choice.draws for choice in self.choices)
+
+    # The released names of `repeated` and `choices`.
+    drilled = repeated
+    drills = property(lambda self: self.choices, lambda self, choices: setattr(self, "choices", choices))
 
     def by_lean(self) -> dict[Lean, float]:
         """The log evidence of the best bet on each lean, strongest first."""
-        best = {Lean.REPEATED: self.drilled}
+        best = {Lean.REPEATED: self.repeated}
         for row in np.argsort(-self._by_bet):
             best.setdefault(self.leans[row], float(self._by_bet[row]))
         return dict(sorted(best.items(), key=lambda item: -item[1]))
@@ -87,7 +95,7 @@ class Ledger:
         return int(won.argmax()), float(won.max())
 
     def reach(self, lean: Lean, alpha: float) -> float:
-        """The share of the way to a lean's rival that would have been flagged about 9 times in 10."""
+        """The share of the way to a lean's alternative that would have been flagged about 9 times in 10."""
         row = self.leans.index(lean)
         needed = -math.log(alpha) - self._log_prior[row] + 1
         return (math.sqrt(2 * needed) + 1.28) / math.sqrt(max(self._information[row], 1e-12))

@@ -3,6 +3,7 @@
 Each position has one outcome for each listed token, and a last one for all the others (the tail).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -12,11 +13,14 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+Listed = list[tuple[int, float]]  # one position's (id, logprob), best first
 
 # Rounding may reorder two tokens whose logits lie within this many standard deviations of the noise.
 EDGE_WIDTH = 4.0
 _TAIL_DEPTH = 2.5  # nats by which a typical token of the tail lies under the last listed one
 _TINY = 1e-300
+_ABSENT_ID, _ABSENT_LOGPROB = -1, -100.0
+_MOST_MASS, _LEAST_MASS = 1.05, 1e-3  # of the listed tokens, if their logprobs are those of a distribution
 
 
 class Sampler(msgspec.Struct, frozen=True):
@@ -44,6 +48,16 @@ class Scores:
 
     ids: Ints
     logprobs: Floats
+
+    @classmethod
+    def of(cls, positions: Sequence[Listed], width: int) -> "Scores":
+        rows = np.array([row + [(_ABSENT_ID, _ABSENT_LOGPROB)] * (width - len(row)) for row in positions])
+        return cls(rows[:, :, 0].astype(np.int64), rows[:, :, 1].clip(_ABSENT_LOGPROB, 1))
+
+    @property
+    def are_probabilities(self) -> bool:
+        mass = np.exp(self.logprobs).sum(1)
+        return bool(mass.max() <= _MOST_MASS and mass.mean() >= _LEAST_MASS)
 
     @property
     def tail_mass(self) -> Floats:

@@ -1,11 +1,11 @@
 """Plain OpenAI. Each other dialect overrides what its server does differently."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 from assay.client.dialects.counters import Counters
-from assay.client.dialects.drafting import Drafting, of_reply
+from assay.client.dialects.drafting import Drafting, of_reply, pooled
 from assay.client.dialects.scoring import Scoring
 from assay.client.protocols.wire import count
 from assay.client.protocols.wire import dig as dig
@@ -96,6 +96,13 @@ class Dialect:
     def drafting(self, reply: Reply) -> Drafting | None:
         """None if the reply says nothing of it. Every known shape is read, since gateways pass them on."""
         return of_reply(reply)
+
+    def drafted_tokens(self, replies: Iterable[Reply], before: Counters, after: Counters) -> int | None:
+        """For these replies, by their own counts or else by the counters. None if neither says."""
+        counts = pooled(list(filter(None, map(self.drafting, replies)))) or after.drafting_since(before)
+        if counts is None:
+            return 0 if self.omits_counts_without_drafts else None
+        return counts.steps if counts.drafted is None else counts.drafted
 
     def cached_tokens(self, reply: Reply) -> int | None:
         counted = reply.usage.cached_tokens

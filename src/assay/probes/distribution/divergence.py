@@ -17,12 +17,14 @@ def finding(roles: Roles, view: View[Options]) -> Finding | None:
     """None where there is one arm and no claim."""
     close, candidate = view.options.expect == "close", roles.candidate
     usable = [arm for arm in roles.references if not roles.unusable(arm) and not candidate.cannot_score()]
-    measured = next(((arm, apart) for arm in usable if (apart := distance(arm, candidate))), None)
+    distances = ((arm, distance(arm, candidate)) for arm in usable)
+    measured = next(((arm, apart) for arm, apart in distances if apart), None)
     if measured is None:
         if not roles.references and not close:
             return None
         reasons = filter(None, map(roles.unusable, (candidate, *roles.references)))
         reason = next(reasons, "the arms scored different ids" if roles.references else "there is one arm")
+        reason = "the run was cut short" if usable and view.cut else reason
         cause = "It needs two arms that score prompts with one tokenizer: use compare, or add --reference."
         status = Status.INCONCLUSIVE if close else Status.SKIPPED
         return Finding(CHECK, CANDIDATE, status, f"divergence not measured: {reason}", cause=cause)
@@ -36,6 +38,8 @@ def finding(roles: Roles, view: View[Options]) -> Finding | None:
         f"{apart.tokens} tokens); {'the margin is' if close else 'rounding explains up to'} {limit:.4g}"
     )
     expected = f"a KL divergence of at most {limit:.4g} nats a token"
+    if not close and apart.mean > limit and reference.cut_short and not reference.is_calibrated:
+        return Finding(CHECK, CANDIDATE, Status.SKIPPED, f"the {reference.name}'s own noise was not measured")
     if low > limit:
         cause = _BEYOND_MARGIN if close else OTHER_MODEL.cause
         return Finding(CHECK, CANDIDATE, Status.FAIL, summary, figures, (), expected, cause)

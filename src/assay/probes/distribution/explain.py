@@ -1,7 +1,9 @@
-"""Words for what the winning bet says about the server."""
+"""Words for what the winning bet says about the server, and the tokens that show it."""
 
+import math
 from typing import Any, NamedTuple
 
+from assay.probes.distribution.stored import Scored
 from assay.probes.distribution.trial import Trial
 from assay.probes.framework.causes import guess
 from assay.records import excerpt
@@ -14,6 +16,7 @@ class Reading(NamedTuple):
     cause: str
 
 
+_CONTEXT_TOKENS = 8
 _TEMPERATURE = "Check that temperature is applied once, to the target's logits, on every path."
 _ADDED = "Look for a penalty or a logit bias that the server adds."
 _RANDOM = "Requests share random numbers, or the server adds a penalty or a logit bias."
@@ -79,10 +82,10 @@ def drafts(trial: Trial) -> bool:
 
 def reading(trial: Trial) -> Reading:
     """What is wrong, and a guess at the cause."""
-    lean = next(iter(trial.ledger.by_lean()))
+    lean = trial.leading_lean()
     if lean in (Lean.FILTER, Lean.STRAY, Lean.HOT):
         for name, barred in trial.barred.items():
-            if barred.seen > max(2, barred.unfiltered / 3):
+            if barred.is_ignored:
                 omitter = "sampler or verifier" if drafts(trial) else "sampler"
                 cause = guess(f"The server accepts {name}, and its {omitter} omits it.")
                 return Reading(name, f"{name} is ignored", cause)
@@ -94,11 +97,41 @@ def reading(trial: Trial) -> Reading:
     return Reading(symptom, what, guess(cause))
 
 
+def shown(scored: Scored, at: int, token: int | None = None) -> dict[str, Any]:
+    """One token in its context, with the reference's untempered probabilities."""
+    position, tokens = scored.positions[at], scored.text.tokens
+    token = tokens[at] if token is None else token
+    logprob, (best, best_logprob) = dict(position.listed).get(token, position.logprob), position.listed[0]
+
+    def spelling(place: int, token: int) -> str:
+        return scored.positions[place].spellings.get(token, f"<{token}>")
+
+    return {
+        "exchange": scored.text.reply.id,
+        "position": at,
+        "context": "".join(spelling(i, tokens[i]) for i in range(max(0, at - _CONTEXT_TOKENS), at)),
+        "token": spelling(at, token),
+        "probability": None if logprob is None else math.exp(min(logprob, 0)),
+        "best": spelling(at, best),
+        "best_probability": math.exp(min(best_logprob, 0)),
+    }
+
+
+def telling_tokens(trial: Trial, count: int) -> list[dict[str, Any]]:
+    if trial.leading_lean() is not Lean.REPEATED:
+        return [shown(trial.settled[reply], at) for reply, at in trial.telling_places(count)]
+    return [
+        shown(trial.settled[reply], at, token) | {"came": came, "draws": draws, "due": due}
+        for (reply, at), (token, came, draws, due) in trial.telling_choices(count).items()
+    ]
+
+
 def quoted(token: dict[str, Any]) -> str:
     chance = "not in the top 20" if token["probability"] is None else f"p = {token['probability']:.2g}"
-    rival = f"; best {excerpt(token['best'], 24)}, p = {token['best_probability']:.2g}"
+    if token["best"] != token["token"]:
+        chance += f"; best {excerpt(token['best'], 24)}, p = {token['best_probability']:.2g}"
     place = f"after {excerpt(token['context'][-32:])}" if token["context"] else "first"
     if "draws" in token:
         times = f"{token['came']} times in {token['draws']}, where {token['due']:.0f} were due"
         return f"{place} came {excerpt(token['token'], 24)} {times}"
-    return f"{place} came {excerpt(token['token'], 24)} ({chance}{rival * (token['best'] != token['token'])})"
+    return f"{place} came {excerpt(token['token'], 24)} ({chance})"

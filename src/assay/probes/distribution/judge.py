@@ -1,11 +1,10 @@
 """From stored samples and scores to findings."""
 
-import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from assay.client.speculation import of_reply
+from assay.evidence.manifest import Cut
 from assay.probes.distribution import divergence, explain, findings
 from assay.probes.distribution.options import Options
 from assay.probes.distribution.roles import Roles
@@ -18,12 +17,14 @@ from assay.records import CANDIDATE, Finding, Status
 _HELPERS = ("reference", "sibling")
 # Greedy misses this much commoner than the baseline's few are another fault.
 _MORE_OFTEN, _SPARE_TOKENS = 3, 10
-_LOSSY_FLAG = re.compile(r"""rejection[-_]sample[-_]method\W+fly\b|accept-threshold-\w+[ =]0?\.\d+""")
 
 
 def judge(view: View[Options]) -> Iterator[Finding]:
     roles = Roles(view)
     yield from _lossy_settings(view.candidate)
+    if roles.candidate.untried:
+        yield Finding(findings.SAMPLING, CANDIDATE, Status.SKIPPED, "the run ended before it scored a token")
+        return
     yield from _unused_helpers(roles)
     apart = divergence.finding(roles, view)
     trial = roles.stored_trial(roles.candidate)
@@ -49,12 +50,24 @@ def _blamed(finding: Finding, baseline: Finding | None, other_model: bool, roles
         summary = f"{what}: {finding.summary.partition(': ')[2]}"
         return replace(finding, summary=summary, figures=finding.figures | {"symptom": symptom}, cause=cause)
     if not baseline or not _same_failure(finding, baseline):
+        if _baseline_lags(finding, baseline, roles):
+            summary = f"{finding.summary}; the run ended before the baseline was asked the same"
+            return replace(finding, status=Status.INCONCLUSIVE, summary=summary)
         return finding
     shared = replace(finding, status=Status.INFO, summary=f"pre-existing: {finding.summary}")
     if roles.candidate.speculates and roles.baseline and not roles.baseline.speculates:
         cause = f"The baseline shares this fault, which hides any in the new verifier. {finding.cause}"
         return replace(shared, status=Status.INCONCLUSIVE, cause=cause)
     return shared
+
+
+def _baseline_lags(finding: Finding, baseline: Finding | None, roles: Roles) -> bool:
+    """A budget ended the baseline's test too soon to say whether it shares the fault."""
+    arm = roles.baseline
+    if arm is None or arm.view.saved or not roles.scorers(arm):
+        return False
+    out_of_budget = arm.view.record.cut.get("distribution") in (Cut.MINUTES, Cut.TOKEN_BUDGET)
+    return out_of_budget and (baseline is None or baseline.figures["tokens"] < finding.figures["tokens"])
 
 
 def _same_failure(finding: Finding, baseline: Finding) -> bool:
@@ -68,7 +81,8 @@ def _same_failure(finding: Finding, baseline: Finding) -> bool:
 
 
 def _lossy_settings(arm: ArmView) -> Iterator[Finding]:
-    if lossy := list(arm.server.speculation.lossy) or _LOSSY_FLAG.findall(" ".join(arm.record.command)):
+    lossy = list(arm.server.speculation.lossy) or arm.dialect.lossy_flags(arm.record.command)
+    if lossy:
         yield Finding(
             "distribution.settings",
             CANDIDATE,
@@ -83,7 +97,9 @@ def _lossy_settings(arm: ArmView) -> Iterator[Finding]:
 def _unused_helpers(roles: Roles) -> Iterator[Finding]:
     """What the user named is never silently left out."""
     for name in _HELPERS:
-        if name in roles.arms and (reason := roles.unusable(roles.arms[name])):
+        arm = roles.arms.get(name)
+        reason = roles.unusable(arm) if arm and not arm.untried else None
+        if reason:
             cause = f"Give --{name} a model with the candidate's tokenizer, on the engine, vLLM or llama.cpp."
             summary = f"--{name} could not be used: {reason}"
             yield Finding(f"distribution.{name}", CANDIDATE, Status.INCONCLUSIVE, summary, cause=cause)
@@ -93,25 +109,25 @@ def _could_not_run(roles: Roles, view: View[Options]) -> Finding:
     candidate = roles.candidate
     first = next(iter(candidate.keys(SAMPLE)), None)
     advice = "The test needs token ids and prompt logprobs, as vLLM, SGLang and llama.cpp give them."
-    if candidate.passage(0) and first and candidate.sample(first) is None:
-        reason = f"the candidate returned no token ids{candidate.failure(first)}"
+    if candidate.passages and first and candidate.sample(first) is None:
+        reason = candidate.no_ids(first)
+    elif candidate.passages and any(scorer.cut_short for scorer in roles.scorers(candidate)):
+        return Finding(findings.SAMPLING, CANDIDATE, Status.SKIPPED, "the run ended before it scored a reply")
     else:
         reason = candidate.cannot_score() or "no arm has scored the candidate's samples"
         if first:
             advice = "Its samples are saved. Add --reference MODEL, or later run: assay compare URL THIS_RUN."
     asked = view.options.expect == "close" or view.options.distribution_tokens is not None
-    speculating = candidate.speculates or any(
-        (found := of_reply(reply)) and found.ran
-        for probe in (PILOT, "acceptance")
-        for reply in view.candidate.of_probe(probe).replies()
-    )
+    others = (reply for probe in (PILOT, "acceptance") for reply in view.candidate.of_probe(probe).replies())
+    drafting = filter(None, map(view.candidate.dialect.drafting, others))
+    speculating = candidate.speculates or any(counts.ran for counts in drafting)
     if not speculating and not asked:
         return Finding(findings.SAMPLING, CANDIDATE, Status.SKIPPED, reason, cause=advice)
     return Finding(
         findings.SAMPLING,
         CANDIDATE,
         Status.INCONCLUSIVE,
-        f"{'speculation is on, and ' * speculating}sampling could not be tested: {reason}",
+        f"{'speculation is on, and ' if speculating else ''}sampling could not be tested: {reason}",
         expected=findings.EXPECTED,
         cause=f"{advice} To go without, add --skip distribution.",
     )

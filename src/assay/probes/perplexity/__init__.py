@@ -1,7 +1,7 @@
 """Do both arms give a fixed text the same probability? This tests weights and prefill, never the sampler."""
 
 from assay.probes.framework import Probe
-from assay.probes.perplexity.collect import collect
+from assay.probes.perplexity.collect import collect, typical_tokens
 from assay.probes.perplexity.judge import judge
 from assay.probes.perplexity.options import Options, is_asked_for, preflight
 
@@ -13,4 +13,5 @@ PROBE = Probe(
     by_default=is_asked_for,
     preflight=preflight,
     order=45,
+    typical_tokens=typical_tokens,
 )

@@ -1,24 +1,19 @@
 """Pairs the arms' scores segment by segment."""
 
-import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from assay.client.dialects.base import dig
-from assay.client.scoring import scoring_for
 from assay.probes.framework import ArmView, View
 from assay.probes.framework.causes import guess
-from assay.probes.perplexity.collect import REPEAT, SEGMENT, logprobs, prompts
+from assay.probes.perplexity.collect import ECHO, PLAIN, REPEAT, REPEATED_SEGMENTS, SEGMENT, prompts
 from assay.probes.perplexity.options import Options
 from assay.records import BASELINE, CANDIDATE, Finding, Status
-from assay.stats.means import half_width
+from assay.stats.perplexity import Segment, compared, overall
 
 PAIRED, VALUE = "perplexity.paired", "perplexity.value"
 _ROUNDING_NATS = 0.003  # a mean difference that is put down to rounding even if repeats agree exactly
 _NOISE_FACTOR = 3
-_BLIND_NATS = 0.05  # a 95% interval this wide has shown nothing
 _CAUSE = guess(
     "The weights, the KV cache's type or a prefill kernel differ. If intended, add --expect close."
 )
@@ -26,32 +21,18 @@ _BEYOND_MARGIN = "The models differ by more than --max-divergence. If one is qua
 _BEYOND_BOUND = guess("The weights or a prefill kernel differ. If intended, widen --perplexity-bound.")
 
 
-@dataclass(frozen=True, slots=True)
-class Segment:
-    exchange: str
-    tokens: int
-    nats: float  # the mean negative logprob
-
-
-def _perplexity(nats: float) -> float:
-    return math.exp(min(nats, 700))
-
-
-def _overall(segments: list[Segment]) -> float:
-    return _perplexity(fmean([s.nats for s in segments], [s.tokens for s in segments]))
-
-
 def _segments(arm: ArmView, prefix: str = SEGMENT) -> list[Segment] | str:
     """Or why there are none."""
-    if (echo := arm.reply("echo")) is None:
+    echo = arm.reply(ECHO)
+    if echo is None:
         return f"the {arm.name} was not asked to score"
-    if logprobs(echo) is None:
+    if arm.prompt_logprobs(ECHO) is None:
         how = f"refuses to score a prompt ({echo.failure})" if echo.failure else "ignores `echo`"
         return f"the {arm.name} {how}, so it gives no logprobs for a prompt"
     found = []
     for key in sorted(arm.keys(prefix)):
-        reply = arm.reply(key)
-        if reply is None or (values := logprobs(reply)) is None:
+        reply, values = arm.reply(key), arm.prompt_logprobs(key)
+        if reply is None or values is None:
             failure = f" ({reply.failure})" if reply and reply.failure else ""
             return f"the {arm.name} did not score every token of {key}{failure}"
         found.append(Segment(reply.id, len(values), -fmean(values)))
@@ -60,20 +41,21 @@ def _segments(arm: ArmView, prefix: str = SEGMENT) -> list[Segment] | str:
 
 def _how_to_measure(arm: ArmView) -> str:
     """Names no way out that this kind of server lacks."""
-    if arm.reply("echo") is None:
+    if arm.reply(ECHO) is None:
         return "Run `assay check` on that server with --probes perplexity, and compare with that run."
-    if logprobs(arm.reply("echo")) is not None:
+    if arm.prompt_logprobs(ECHO):
         return "It scores a short prompt. Read its log, and try a smaller --segment-tokens or a longer text."
-    if scoring_for(arm.server.dialect).one_request_a_token:
+    if arm.dialect.scoring.one_request_a_token:
         return "It cannot give a perplexity. Compare two arms with --probes distribution instead."
     return "Perplexity needs `echo` with `logprobs`, as vLLM, SGLang and `assay serve` give them."
 
 
 def _unmeasured(check: str, reason: str, arm: ArmView) -> Finding:
     cause = _how_to_measure(arm)
-    failed = [
-        reply.id for reply in arm.replies() if reply.request.path == "/v1/completions" and not logprobs(reply)
-    ]
+    replies = (reply for prefix in (ECHO, SEGMENT, REPEAT) for reply in arm.replies(prefix))
+    failed = [reply.id for reply in replies if not arm.prompt_logprobs(reply.key)]
+    if "perplexity" in arm.record.cut and not arm.saved and not failed:
+        return Finding(check, CANDIDATE, Status.SKIPPED, reason)
     figures = {"perplexity": None, "not_measured": {"perplexity": reason}}
     return Finding(check, CANDIDATE, Status.INCONCLUSIVE, reason, figures, tuple(failed[:2]), None, cause)
 
@@ -82,22 +64,31 @@ def judge(view: View[Options]) -> Iterator[Finding]:
     names = (BASELINE, "reference", "candidate-reference")
     others = [view.by_name[name] for name in names if name in view.by_name]
     other = next((arm for arm in others if not isinstance(_segments(arm), str)), next(iter(others), None))
-    if isinstance(ours := _segments(view.candidate), str):
+    ours = _segments(view.candidate)
+    if isinstance(ours, str):
         yield _unmeasured(PAIRED if other else VALUE, ours, view.candidate)
-    elif other is None:
-        yield _alone(ours, view.options)
-    elif isinstance(theirs := _segments(other), str):
-        yield _unmeasured(PAIRED, theirs, other)
-    elif reason := _unpaired(view.candidate, other, ours, theirs):
-        cause = "Perplexities compare only under one tokenizer and one segment length (--segment-tokens)."
-        yield Finding(PAIRED, CANDIDATE, Status.INCONCLUSIVE, reason, cause=cause)
     else:
-        yield _paired(view, other, ours, theirs)
+        yield _against(view, other, ours) if other else _alone(ours, view.options)
+
+
+def _against(view: View[Options], other: ArmView, ours: list[Segment]) -> Finding:
+    theirs = _segments(other)
+    if isinstance(theirs, str):
+        return _unmeasured(PAIRED, theirs, other)
+    if "perplexity" in other.record.cut and len(other.keys(REPEAT)) < REPEATED_SEGMENTS:
+        return _unmeasured(PAIRED, f"the {other.name}'s repeat noise was not measured", other)
+    if view.cut:
+        ours, theirs = ours[: len(theirs)], theirs[: len(ours)]
+    reason = _unpaired(view.candidate, other, ours, theirs)
+    if reason:
+        cause = "Perplexities compare only under one tokenizer and one segment length (--segment-tokens)."
+        return Finding(PAIRED, CANDIDATE, Status.INCONCLUSIVE, reason, cause=cause)
+    return _paired(view, other, ours, theirs)
 
 
 def _alone(segments: list[Segment], options: Options) -> Finding:
-    tokens, value = sum(segment.tokens for segment in segments), _overall(segments)
-    rows = [{"tokens": segment.tokens, "perplexity": _perplexity(segment.nats)} for segment in segments]
+    tokens, value = sum(segment.tokens for segment in segments), overall(segments)
+    rows = [{"tokens": segment.tokens, "perplexity": segment.perplexity} for segment in segments]
     summary = f"perplexity {value:.4f} on {tokens:,} tokens, with no second arm to hold it against"
     status = Status.INFO if options.perplexity_bound is None else Status.INCONCLUSIVE
     figures = {"perplexity": value, "tokens": tokens, "segments": rows}
@@ -105,12 +96,11 @@ def _alone(segments: list[Segment], options: Options) -> Finding:
 
 
 def _unpaired(candidate: ArmView, other: ArmView, ours: list[Segment], theirs: list[Segment]) -> str | None:
-    one, two = (
-        dig(reply and reply.body, "tokens") for reply in (candidate.reply("plain"), other.reply("plain"))
-    )
+    one, two = candidate.tokenized(PLAIN), other.tokenized(PLAIN)
     if one and two and one != two:
         return f"the {other.name} has another tokenizer than the candidate"
-    same = prompts(candidate) == prompts(other) and [s.tokens for s in ours] == [s.tokens for s in theirs]
+    same_prompts = prompts(candidate)[: len(ours)] == prompts(other)[: len(theirs)]
+    same = same_prompts and [s.tokens for s in ours] == [s.tokens for s in theirs]
     return None if same else f"the {other.name} and the candidate scored different tokens"
 
 
@@ -123,18 +113,18 @@ def _repeat_noise(arm: ArmView, segments: list[Segment]) -> float:
 def _paired(view: View[Options], other: ArmView, ours: list[Segment], theirs: list[Segment]) -> Finding:
     options, pairs = view.options, list(zip(ours, theirs, strict=True))
     differences = [a.nats - b.nats for a, b in pairs]
-    gaps = [abs(_perplexity(a.nats) - _perplexity(b.nats)) for a, b in pairs]
+    gaps = [abs(a.perplexity - b.perplexity) for a, b in pairs]
     close = options.expect == "close"
-    mean, spread = fmean(differences), half_width(differences, 0.05 if close else view.alpha)
-    noise = _repeat_noise(other, theirs)
+    mean, noise = fmean(differences), _repeat_noise(other, theirs)
     limit = options.max_divergence if close else max(_ROUNDING_NATS, _NOISE_FACTOR * noise)
+    status, spread = compared(differences, limit, view.alpha, close)
     rows = [
-        {"tokens": a.tokens, "perplexity": _perplexity(a.nats), "baseline_perplexity": _perplexity(b.nats)}
+        {"tokens": a.tokens, "perplexity": a.perplexity, "baseline_perplexity": b.perplexity}
         for a, b in pairs
     ]
     figures: dict[str, Any] = {
-        "perplexity": _overall(ours),
-        "baseline_perplexity": _overall(theirs),
+        "perplexity": overall(ours),
+        "baseline_perplexity": overall(theirs),
         "nats_difference": mean,
         "low": mean - spread,
         "high": mean + spread,
@@ -145,18 +135,16 @@ def _paired(view: View[Options], other: ArmView, ours: list[Segment], theirs: li
         "tokens": sum(segment.tokens for segment in ours),
         "segments": rows,
     }
-    if options.perplexity_bound is None:
-        status, gate = (
-            _status(abs(mean), spread, half_width(differences, 0.05), limit, close),
-            f"limit {limit:.3g} nats",
-        )
-    else:
+    gate = f"limit {limit:.3g} nats"
+    if options.perplexity_bound is not None:
         status = Status.FAIL if max(gaps) > options.perplexity_bound else Status.PASS
         gate = f"bound {options.perplexity_bound:g}"
     summary = (
-        f"perplexity {_overall(ours):.4f} against {_overall(theirs):.4f}: {mean:+.4f} nats a token "
+        f"perplexity {overall(ours):.4f} against {overall(theirs):.4f}: {mean:+.4f} nats a token "
         f"({mean - spread:+.4f} to {mean + spread:+.4f}), largest segment difference {max(gaps):.4f}; {gate}"
     )
+    if view.cut:
+        summary += f"; the run was cut short after {len(pairs)} segments"
     if status is Status.PASS:
         return Finding(PAIRED, CANDIDATE, status, f"{summary}; tests prefill only", figures)
     worst = tuple(segment.exchange for segment in pairs[gaps.index(max(gaps))])
@@ -172,13 +160,3 @@ def _cause(status: Status, options: Options) -> str:
     if options.perplexity_bound is not None:
         return _BEYOND_BOUND
     return _BEYOND_MARGIN if options.expect == "close" else _CAUSE
-
-
-def _status(size: float, spread: float, usual_spread: float, limit: float, is_claim: bool) -> Status:
-    """Either direction counts: a broken attention mask makes perplexity fall."""
-    if size - spread > limit:
-        return Status.FAIL
-    undecided = (
-        size + spread > limit if is_claim else size - usual_spread > limit or usual_spread > _BLIND_NATS
-    )
-    return Status.INCONCLUSIVE if undecided else Status.PASS
