@@ -33,7 +33,7 @@ def engine(request, tmp_path_factory):
 
 def ask(prompt_tokens, seed=0):
     prompt = ids_of(random_prompt(random.Random(seed), prompt_tokens))
-    return Request(prompt, 24, Sampling(temperature=0), min_tokens=24)
+    return Request(prompt, 24, Sampling(temperature=0), ignore_eos=True)
 
 
 def replies(engine, *requests):
@@ -83,7 +83,7 @@ def test_a_missing_rollback_shows_only_after_a_rejected_draft(engine, tmp_path):
     model = engine().scheduler.decoder.model
     itself = ModelDrafter(model, "canary", model.vocab_size)
     (never_rejected,) = generate(engine("state-not-rolled-back", itself), request)
-    assert never_rejected.accepted > 0
+    assert never_rejected.accepted == sum(drafted for drafted, _ in never_rejected.sequence.rounds) > 0
     assert [never_rejected.tokens] == right
 
 
