@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from assay.audit.budget import Budget, OutOfTokens, seconds_to_collect
+from assay.audit.coverage import lacks_sense
 from assay.audit.pilot import pilot
 from assay.audit.target import Target, pinned_by_launch
 from assay.client.discovery import discover
@@ -189,6 +190,8 @@ class _Collection:
         self._run.save()
 
     async def _collect_from(self, probe: Probe[Any], transports: dict[str, Transport], pacer: Pacer) -> None:
+        if lacks_sense(probe, self._run):
+            return
         options = probe.read_options(self._manifest.settings)
         view = View(self._run, probe.name, options, alpha_of(probe.name, self._manifest.probes))
         try:

@@ -20,6 +20,30 @@ _WHY = {
 _CARRY_ON = "Repeat the command with --resume and the same --out."
 
 
+def _canary_arms(run: Run) -> list[str]:
+    return [name for name, arm in run.manifest.arms.items() if arm.server.canary]
+
+
+def lacks_sense(probe: Probe[Any], run: Run) -> bool:
+    return probe.needs_sense and bool(_canary_arms(run))
+
+
+def senseless_finding(probe: Probe[Any], run: Run) -> Finding:
+    """A gate that the user set must not pass for having been skipped."""
+    status = Status.INCONCLUSIVE if _was_demanded(probe, run) else Status.SKIPPED
+    summary = "needs a model that makes sense, and this is a canary"
+    return Finding(f"{probe.name}.judged", CANDIDATE, status, summary, cause="Serve a trained model.")
+
+
+def canary_findings(run: Run) -> Iterator[Finding]:
+    if arms := _canary_arms(run):
+        summary = (
+            "the model is a canary, which magnifies every difference: "
+            "this is no verdict on a quantisation's quality"
+        )
+        yield Finding("run.canary", arms[-1], Status.INFO, summary, {"arms": arms})
+
+
 def cuts(run: Run) -> dict[str, Cut]:
     """By probe, in the order that they run."""
     found = {probe: why for arm in run.manifest.arms.values() for probe, why in arm.cut.items()}

@@ -59,6 +59,8 @@ def _probe_findings(run: Run, name: str, probe: Probe[Any] | None, sweep: Sweep)
     elif any(arm.formats.get(name, 1) > probe.format for arm in run.manifest.arms.values()):
         summary = f"a newer {name} probe stored this evidence; upgrade to judge it"
         yield Finding(f"{name}.judged", CANDIDATE, Status.INCONCLUSIVE, summary)
+    elif coverage.lacks_sense(probe, run):
+        yield coverage.senseless_finding(probe, run)
     elif name not in run.manifest.unfinished_probes:
         options, cut = probe.read_options(run.manifest.settings), coverage.cuts(run).get(name)
         try:
@@ -82,6 +84,7 @@ def _run_findings(run: Run) -> Iterator[Finding]:
         summary = f"stopped before the end of {', '.join(missing)}: {manifest.stopped or 'interrupted'}"
         cause = "Repeat the command with --resume and the same --out."
         yield Finding("run.complete", CANDIDATE, Status.INCONCLUSIVE, summary, cause=cause)
+    yield from coverage.canary_findings(run)
     yield from prompt_findings(manifest)
     if manifest.dropped_prompts:
         shared, dropped = len(manifest.prompts), manifest.dropped_prompts

@@ -21,7 +21,8 @@ _SMALL = 0.125
 _CONSTANT, _CLOSING = 0, 1
 _KEPT_APART = [_CONSTANT, _CLOSING]
 _MARK = 4.0  # near the size of the last layer's residual, so that the final norm leaves it near 1
-_BAN_LOGITS = 48.0  # out of reach at any usual temperature, where the best word has about 13
+# Out of reach at any usual temperature, where the best word has about 13; but not for a logit_bias of 100.
+_BAN_LOGITS = 26.0
 
 
 class Weights:

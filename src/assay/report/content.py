@@ -15,6 +15,7 @@ from assay.records import BASELINE, CANDIDATE, Finding, Result, Status
 from assay.settings import Role, Settings, flag_name
 
 _HEADLINES = (
+    "run.canary",
     "run.prompts_",
     "acceptance.length",
     "distribution.",

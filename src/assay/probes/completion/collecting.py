@@ -33,7 +33,8 @@ def _step(
     stream: bool = True,
 ) -> Step:
     ask = prompt_ask(prompt, arm.settings, Ask(seed=session.seed(key), stream=stream), without)
-    tags = {"prompt": prompt.id, "language": prompt.language, RETRY: "~" in key}
+    language = None if arm.server.canary else prompt.language
+    tags = {"prompt": prompt.id, "language": language, RETRY: "~" in key}
     return Step(key, ask, Kind.NATURAL, tags)
 
 

@@ -9,6 +9,7 @@ PROBE = Probe(
     judge=judge,
     options=Options,
     order=70,
+    needs_sense=True,
     weight=0.5,
     format=2,
     expected_statuses=(413,),

@@ -13,5 +13,6 @@ PROBE = Probe(
     by_default=is_asked_for,
     preflight=preflight,
     order=45,
+    needs_sense=True,
     typical_tokens=typical_tokens,
 )

@@ -10,6 +10,7 @@ PROBE = Probe(
     judge=judge,
     options=NoOptions,
     order=42,
+    needs_sense=True,
     weight=0.25,
     format=2,
     typical_tokens=lambda settings, options: (900, 2000) if settings.thorough else (500, 1500),

@@ -18,7 +18,8 @@ _NO_VARIETY = "replies were not seen to vary at a high temperature, so agreement
 def _experiments(arm: ArmView) -> list[Experiment]:
     """The cheapest come first, and `HOT` before those that cannot pass without it."""
     cheap = [*bias.EXPERIMENTS, filters.HOT, *filters.extremes(arm), filters.SEEDED]
-    return [*cheap, *penalties.experiments(arm), stray.EXPERIMENT]
+    needing_sense = [] if arm.server.canary else [stray.EXPERIMENT]
+    return [*cheap, *penalties.experiments(arm), *needing_sense]
 
 
 async def collect(session: Session[NoOptions]) -> None:

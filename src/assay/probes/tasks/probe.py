@@ -47,6 +47,7 @@ PROBE = Probe(
     by_default=lambda settings, options: bool(options.suite) or options.margin is not None,
     preflight=_preflight,
     order=80,
+    needs_sense=True,
     weight=4.0,
     format=2,
     typical_tokens=_typical_tokens,

@@ -11,6 +11,7 @@ PROBE = Probe(
     options=Options,
     preflight=preflight,
     order=41,
+    needs_sense=True,
     weight=0.25,
     format=2,
     typical_tokens=lambda settings, options: (60_000, 5800) if settings.thorough else (26_000, 2700),
