@@ -25,6 +25,7 @@ CUT_OFF = "cut off"
 CANCELLED = "cancelled by Assay"
 HUNG_UP = "hung up by Assay"
 THROTTLED = "throttled"  # a rate limit that came as a stream's only event
+NOT_SENT = "not sent"
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -55,6 +56,14 @@ class Kind(StrEnum):
     CONTROL = "control"  # not a generation to judge: metrics, tokenising, scoring, a cancelled request
 
 
+class Api(StrEnum):
+    """The route, and so the wire format, that carries a chat."""
+
+    CHAT = "chat"
+    RESPONSES = "responses"
+    MESSAGES = "messages"
+
+
 class Request(Struct, frozen=True, omit_defaults=True):
     path: str
     body: dict[str, Any] | None = None  # None sends a GET
@@ -63,11 +72,13 @@ class Request(Struct, frozen=True, omit_defaults=True):
     own_budget: bool = False  # max_tokens is Assay's choice, not the user's
     opens_reasoning: bool = False  # the rendered prompt ends inside a reasoning block
     cancel_after_events: int | None = None  # hang up once this many stream events have come
+    unsendable: str | None = None  # why it cannot be put to this server; it is stored, and counts as refused
 
     @property
     def token_limit(self) -> int | None:
-        """Under either of its names. Servers differ on which wins, so the larger."""
-        limits = ((self.body or {}).get(name) for name in ("max_tokens", "max_completion_tokens"))
+        """Under any of its names. Servers differ on which wins, so the largest."""
+        names = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+        limits = ((self.body or {}).get(name) for name in names)
         return max((limit for limit in limits if type(limit) is int and limit > 0), default=None)
 
 
@@ -152,6 +163,7 @@ class Breakdown(StrEnum):
     ERROR_EVENT = "error-event"
     MALFORMED = "malformed"
     NO_ENDING = "no-ending"
+    NOT_SENT = "not-sent"  # its API cannot express it, or the server is known to refuse it
     GAVE_UP = "gave-up"
 
 
@@ -201,7 +213,7 @@ class Reply(Struct, frozen=True, kw_only=True):
         """The server objects to the request itself. A rate limit, a bill or a time-out is not that."""
         status = self.http_status or 0
         objects = 400 <= status < 500 and status not in (UNPAID, HTTPStatus.REQUEST_TIMEOUT, RATE_LIMITED)
-        return self.refused_in_stream or objects
+        return self.refused_in_stream or objects or self.breakdown is Breakdown.NOT_SENT
 
     @property
     def may_be_cut(self) -> bool:
@@ -240,13 +252,19 @@ class Server(Struct, frozen=True, kw_only=True):
     url: str
     dialect: str
     model: str
+    other_models: tuple[str, ...] = ()  # the first few of the others that it lists
+    api: Api = Api.CHAT
+    base_path: str = "/v1"  # between the URL and a route such as /chat/completions
     version: str | None = None
     context_tokens: int | None = None
     kv_capacity_tokens: int | None = None
     slots: int | None = None  # requests that it serves at once; the rest wait
     speculation: Speculation = Speculation()
     says: dict[str, Any] = {}  # its own words, by route
-    refuses: tuple[str, ...] = ()  # request extensions that it answers with a 4xx
+    refuses: tuple[str, ...] = ()  # request fields that it answers with a 4xx, or that `api` lacks
+    fixed_temperature: bool = False  # it refuses a temperature of 0, as hosted reasoning models do
+    most_output_tokens: int | None = None  # it refuses a higher limit
+    least_output_tokens: int = 1  # it refuses a lower limit
     counts_chunks: bool = False  # streamed chunks carry a running token count
     opens_reasoning: bool = False
     thinking_tokens: int = 0  # spent on the pilot; 0 for a model that did not reason
