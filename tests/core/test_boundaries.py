@@ -38,9 +38,10 @@ def knowledge_of_the_wire(source):
                 yield text
         elif isinstance(node, ast.Compare) and "finish_reason" in text:
             yield text
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            if ROUTE.fullmatch(node.value) or node.value in SERVER_NAMES:
-                yield node.value
+        elif isinstance(node, ast.Constant) and (
+            ROUTE.fullmatch(str(node.value)) or node.value in SERVER_NAMES
+        ):
+            yield node.value
 
 
 def test_no_probe_reads_a_body_a_route_or_a_servers_name():

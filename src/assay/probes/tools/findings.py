@@ -1,10 +1,11 @@
 """The findings of the tools probe. A pass claims only the cases that this run got to judge."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
+from assay.oracles.checks import right_keys
 from assay.oracles.rules.calls import CHOICE, PARSED, SINGLE_CALL, STRICT_TOOL
-from assay.probes.framework import ArmView, Blame, Check, Observation, View, tally
+from assay.probes.framework import ArmView, Blame, Check, View, tally
 from assay.probes.framework.refusals import other_reason, refuses_fields
 from assay.probes.tools import judging
 from assay.probes.tools.sending import Options
@@ -75,27 +76,23 @@ def _unsupported(arm: ArmView) -> Iterator[Finding]:
         yield Finding(check.id, arm.name, Status.SKIPPED, why, exchanges=(reply.id,) if reply else ())
 
 
-def _right_keys(observations: Iterable[Observation]) -> list[str]:
-    return [seen.key for seen in observations if not (seen.problem or seen.skipped or seen.undecided)]
-
-
 def _parsed_claim(arm: ArmView) -> str | None:
-    by_choice = any(key.startswith("auto/") for key in _right_keys(judging.parsed(arm)))
+    by_choice = any(key.startswith("auto/") for key in right_keys(judging.parsed(arm)))
     return None if by_choice else "a forced call is parsed (the model made no call by choice)"
 
 
 def _values_claim(arm: ArmView) -> str:
-    kinds = dict.fromkeys(map(judging.case_name, _right_keys(judging.values(arm))))
+    kinds = dict.fromkeys(map(judging.case_name, right_keys(judging.values(arm))))
     return f"{', '.join(kinds)} arguments arrive exactly as the model wrote them"
 
 
 def _choice_claim(arm: ArmView) -> str:
-    keys = _right_keys(judging.choice(arm))
+    keys = right_keys(judging.choice(arm))
     obeyed = [name for prefix, name in _CHOICES.items() if any(key.startswith(prefix) for key in keys)]
     return f"tool_choice is obeyed ({', '.join(obeyed)})"
 
 
 def _own_claim(arm: ArmView) -> str | None:
     together = arm.reply("own-all")
-    called, given = len(_right_keys(judging.own(arm))), len(together.ask.tools) if together else 0
+    called, given = len(right_keys(judging.own(arm))), len(together.ask.tools) if together else 0
     return None if called == given else f"{called} of your {given} tools could be called"
