@@ -4,10 +4,13 @@ import click
 
 from assay.audit.runner import check
 from assay.cli.flags import given_settings, run_flags
+from assay.cli.help import LIMITS, RESULTS, SERVER, GroupedHelp
 from assay.cli.output import StatusLine, finish
 
+_WHAT = {"What to test": ("probes", "skip", "prompts", "thorough", "reference")}
 
-@click.command("check")
+
+@click.command("check", cls=GroupedHelp, common={**_WHAT, **LIMITS, **SERVER, **RESULTS})
 @click.argument("url")
 @run_flags
 def command(url: str, out: str | None, resume: bool, as_json: bool, show_all: bool, **values: Any) -> None:

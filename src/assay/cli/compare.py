@@ -4,11 +4,18 @@ import click
 
 from assay.audit.runner import compare
 from assay.cli.flags import given_settings, run_flags
+from assay.cli.help import RESULTS, GroupedHelp
 from assay.cli.output import StatusLine, finish
 from assay.settings import Settings
 
+_WHAT = {
+    "What to test": ("probes", "prompts", "suite", "thorough"),
+    "What to claim": ("min_speedup", "expect", "margin"),
+    "The arms": ("label", "baseline_label", "api_key_env"),
+}
 
-@click.command("compare")
+
+@click.command("compare", cls=GroupedHelp, common={**_WHAT, "Limits": ("minutes",), **RESULTS})
 @click.argument("base", type=click.Path())
 @click.argument("candidate", type=click.Path())
 @click.option(
