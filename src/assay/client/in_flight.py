@@ -1,5 +1,6 @@
 """Which requests a server really had at the same time."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -21,7 +22,8 @@ class InFlight:
         self._numbers = count()
         self._present: dict[int, str] = {}
         self._still_naming: dict[int, Company] = {}
-        self._others_at_each_start: list[int] = []
+        # Each start, and the others that it met, unless a later start met as many. So few are held.
+        self._peaks: list[tuple[int, int]] = []
 
     @contextmanager
     def joined(self, name: str) -> Iterator[Company]:
@@ -33,11 +35,13 @@ class InFlight:
                 del self._still_naming[other_number]
         if len(company.names) < _MOST_NAMED:
             self._still_naming[number] = company
-        self._others_at_each_start.append(len(self._present))
+        while self._peaks and self._peaks[-1][1] <= len(self._present):
+            self._peaks.pop()
+        self._peaks.append((number, len(self._present)))
         self._present[number] = name
         try:
             yield company
         finally:
             del self._present[number]
             self._still_naming.pop(number, None)
-            company.most = max(self._others_at_each_start[number:])
+            company.most = self._peaks[bisect_left(self._peaks, (number, 0))][1]

@@ -5,7 +5,8 @@ import base64
 import hashlib
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Collection
+from functools import partial
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -83,7 +84,7 @@ class Transport:
         *,
         direct: bool = False,
         typed: bool = True,
-        hide: Iterable[str] = (),
+        hide: Collection[str] = (),
     ) -> None:
         """`direct` is for servers that Assay itself started: no proxy stands before them.
 
@@ -92,6 +93,8 @@ class Transport:
         root = root_url(url)
         self.url = public_url(root)
         self._settings = settings
+        # Gives another process its own way to the same server.
+        self.reopen = partial(Transport, url, settings, direct=direct, typed=typed, hide=tuple(hide))
         headers = request_headers(settings, trusted=typed or is_loopback(root))
         parts = urlsplit(root)
         if parts.username:

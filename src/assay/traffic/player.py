@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Protocol, TypeVar
 
+from assay.client.requests import Requests
 from assay.client.watching import Watch
-from assay.records import Ask, Reply, Turn
+from assay.records import Ask, Reply, Request, Turn
 from assay.scenarios import Scenario, Step
 
 Item = TypeVar("Item")
@@ -18,6 +19,15 @@ class Server(Protocol):
         """Sends `ask`, and stores the exchange under the step's id."""
 
     def reply_to(self, step_id: str) -> Reply | None: ...
+
+
+def request_of(server: Requests, step: Step, ask: Ask) -> Request:
+    """`ask` is the step's own, or that with its history."""
+    opening = OPENING_EVENTS if ask.is_chat else 0
+    events = opening + step.cancel_after_tokens if step.cancel_after_tokens else None
+    return server.request(
+        ask, kind=step.kind, tags=step.tags, evidence=step.evidence, cancel_after_events=events
+    )
 
 
 async def together(works: Iterable[Awaitable[object]]) -> None:
