@@ -3,9 +3,6 @@
 import contextlib
 import html
 import json
-import logging
-import os
-import socket
 from collections.abc import Callable, Iterator
 from importlib.metadata import version
 from pathlib import Path
@@ -14,7 +11,8 @@ from typing import Any
 from assay.audit.plans.cells import Cell, digest
 from assay.audit.plans.ray_node import CHUNK_BYTES, Bench, Listing, listing, node_name
 from assay.audit.plans.workers import Job, Needs, Worker, WorkerLost
-from assay.errors import AssayError, InputError, ServerError, require
+from assay.client.cluster import import_ray, join_cluster
+from assay.errors import AssayError, InputError
 
 _FETCH_EVERY_S = 15.0
 _MAX_WORKERS = 64
@@ -28,25 +26,10 @@ class RayExecutor:
     parallel = _MAX_WORKERS
 
     def __init__(self, address: str | None) -> None:
-        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-        self.ray: Any = require("ray", "ray", "--executor ray")
+        self.ray: Any = import_ray()
         self.actors: set[Any] = set()
         self.closed = False
-        self._connected_here = not self.ray.is_initialized()
-        if self._connected_here:
-            self._connect(address or os.environ.get("RAY_ADDRESS") or "auto")
-
-    def _connect(self, address: str) -> None:
-        advice = "Start one with `ray start --head`, or give its address with --ray-address HOST:PORT."
-        host, _, port = address.rpartition("://")[2].rpartition(":")
-        try:
-            if address != "auto":
-                # Ray itself would retry a wrong address for minutes.
-                socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-            self.ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
-        except (OSError, ValueError, RuntimeError, OverflowError, self.ray.exceptions.RayError) as error:
-            reason = str(error).partition("\n")[0]
-            raise ServerError(f"Cannot join a Ray cluster at {address}: {reason}. {advice}") from error
+        self._connected_here = join_cluster(self.ray, address)
 
     def nodes(self) -> list[dict[str, Any]]:
         return [node for node in self.ray.nodes() if node["Alive"]]

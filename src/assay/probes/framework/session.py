@@ -60,7 +60,7 @@ class Arm(Requests):
         self.view = ArmView(run, probe, name)
         super().__init__(self.view.server, self.view.settings)
         self.name, self.url, self.alpha = name, transport.url, alpha
-        self._run, self._probe, self._transport = run, probe, transport
+        self._run, self._probe, self.transport = run, probe, transport
         self._progress, self._pacer = progress, pacer
         self._cut_offs = 0
 
@@ -80,12 +80,7 @@ class Arm(Requests):
         await player.play(steps, self)
 
     async def perform(self, step: Step, ask: Ask, watch: Watch) -> None:
-        opening = player.OPENING_EVENTS if ask.is_chat else 0
-        events = opening + step.cancel_after_tokens if step.cancel_after_tokens else None
-        request = self.request(
-            ask, kind=step.kind, tags=step.tags, evidence=step.evidence, cancel_after_events=events
-        )
-        await self.record(step.id, request, watch)
+        await self.record(step.id, player.request_of(self, step, ask), watch)
 
     def reply_to(self, step_id: str) -> Reply | None:
         return self.view.reply(step_id)
@@ -105,6 +100,21 @@ class Arm(Requests):
             exchange = await self._transfer(key, request, watch)
             hashable = _HASHABLE.search(exchange.raw, 0, _HASHABLE_WITHIN)
             self._store(exchange, parse(exchange) if hashable else None)
+
+    async def send_unstored(self, key: str, request: Request, watch: Watch) -> Exchange:
+        """For a probe that sends more than a run can hold. It judges each reply at once, and keeps some."""
+        exchange = await self._pacer.admit(
+            request,
+            self.name,
+            lambda: self.transport.send(request, probe=self._probe, arm=self.name, key=key, watch=watch),
+        )
+        self._progress.exchange()
+        return exchange
+
+    def keep(self, exchange: Exchange) -> None:
+        """Stores what `send_unstored` gave, or another process sent."""
+        if self.view.exchange(exchange.key) is None:
+            self._run.exchanges.append(replace(exchange, id=self._run.next_id(self._probe)))
 
     async def send_all(
         self, requests: Iterable[tuple[str, Request]], parallel: int | None = None
@@ -165,7 +175,7 @@ class Arm(Requests):
 
         def send() -> Awaitable[Exchange]:
             number = self._run.next_id(self._probe)
-            return self._transport.send(
+            return self.transport.send(
                 request, id=number, probe=self._probe, arm=self.name, key=key, watch=watch
             )
 
@@ -203,7 +213,7 @@ class Session(Generic[Options]):
         pacer: Pacer = _UNPACED,
     ) -> None:
         self.view, self.options, self.settings, self.prompts = view, view.options, view.settings, view.prompts
-        self.say = progress.say
+        self.say, self.progress = progress.say, progress
         # Within this, no other probe takes a turn: for requests that are timed, or that rely on a cache.
         self.uninterrupted = pacer.uninterrupted
         self._run, self._pacer = run, pacer

@@ -153,7 +153,7 @@ class View(Generic[Options]):
         alpha: float,
         seen: Callable[[str, Reply], None] | None = None,
     ) -> None:
-        self.probe, self.options = probe, options
+        self.probe, self.options, self.folder = probe, options, run.folder
         self.alpha = alpha  # this probe's whole share of the false-alarm budget
         self.manifest, self.settings, self.prompts = run.manifest, run.manifest.settings, run.manifest.prompts
         self.by_name = {name: ArmView(run, probe, name, seen) for name in run.manifest.arms}
