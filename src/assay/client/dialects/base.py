@@ -34,6 +34,7 @@ class Dialect:
     thinking_budget_field: ClassVar[str | None] = None
     repetition_penalty_field: ClassVar[str] = "repetition_penalty"
     default_penalty_advice: ClassVar[str] = ""  # where a penalty applies unasked and no request can stop it
+    lacks_extensions: ClassVar[tuple[str, ...]] = ()  # other servers' fields, which it is known not to read
     omits_counts_without_drafts: ClassVar[bool] = False  # so a reply with no draft counts drafted nothing
     scoring: ClassVar[Scoring] = Scoring()  # how it samples token ids, and scores given ones
     cache_reset_advice: ClassVar[str] = "No route that resets its cache is known, so restart the server."

@@ -86,6 +86,7 @@ class LlamaCpp(Dialect):
     effort_via_template = True
     thinking_budget_field = "thinking_budget_tokens"
     omits_counts_without_drafts = True
+    lacks_extensions = ("min_tokens",)
     repetition_penalty_field = "repeat_penalty"
     # Erasing the slots leaves the prompts that it has moved to its cache in host memory.
     cache_reset_advice = "Start llama-server with --slot-save-path DIR and --cache-ram 0."

@@ -20,6 +20,7 @@ class Ollama(Dialect):
     name = "ollama"
     signature = (_LOADED_MODELS, "models")
     about_paths = ("/api/version", _LOADED_MODELS)
+    lacks_extensions = ("min_tokens", "ignore_eos")
     default_penalty_advice = (
         "Ollama applies one by default: put `PARAMETER repeat_penalty 1.0` in the Modelfile to end it."
     )
