@@ -44,6 +44,18 @@ def setting_flags(roles: Iterable[Role]) -> Callable[[Command], Command]:
     return decorate
 
 
+def connection_flags(*further: str) -> Callable[[Command], Command]:
+    """How to reach a server, and the settings named, for a command that runs no audit."""
+    names = ("model", "dialect", "api_key_env", "header", "timeout", "stall_timeout", "max_in_flight")
+
+    def decorate(command: Command) -> Command:
+        for name in reversed((*names, *further)):
+            command = _flag(all_options()[name])(command)
+        return command
+
+    return decorate
+
+
 def _flag(option: Option) -> Callable[[Command], Command]:
     name = flag_name(option.name)
     if isinstance(option.default, bool):
