@@ -52,8 +52,8 @@ def test_a_reply_that_another_probe_sent_is_rescored(serve, tmp_path, penalty):
 
 def test_a_dialect_s_own_scoring_is_what_the_probe_sends(serve, audit, monkeypatch):
     class Marked(type(dialect_named("assay").scoring)):
-        def score(self, model, text, start, *, cold=False):
-            return super().score("no-such-model", text, start, cold=cold)
+        def score(self, model, text, start, **options):
+            return super().score("no-such-model", text, start, **options)
 
     monkeypatch.setattr(type(dialect_named("assay")), "scoring", Marked())
     assert "no-such-model" in audit(serve(), distribution_tokens=1).find("distribution.sampling").summary

@@ -44,8 +44,10 @@ class LlamaCppScoring(Scoring):
         # A token that ends inside a character gets no entry, and the rest no longer line up.
         return list(map(self._read, rows, tokens)) if len(rows) == len(tokens) else []
 
-    def score(self, model: str, text: list[int], start: int, *, cold: bool = False) -> list[Request]:
-        body = {"model": model, "n_predict": 1, "n_probs": LISTED, "post_sampling_probs": False}
+    def score(
+        self, model: str, text: list[int], start: int, *, cold: bool = False, listed: int = LISTED
+    ) -> list[Request]:
+        body = {"model": model, "n_predict": 1, "n_probs": listed, "post_sampling_probs": False}
         body |= {"temperature": 0, "cache_prompt": not cold, "response_fields": ["completion_probabilities"]}
         # A token that is part of a character gets no logprobs, or an error, so force one that is whole.
         body |= {"logit_bias": [[text[0], 1000]]}

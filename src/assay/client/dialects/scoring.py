@@ -131,9 +131,11 @@ class Scoring:
         """How many requests `score` gives for so many tokens."""
         return tokens if self.one_request_a_token else 1
 
-    def score(self, model: str, text: list[int], start: int, *, cold: bool = False) -> list[Request]:
+    def score(
+        self, model: str, text: list[int], start: int, *, cold: bool = False, listed: int = LISTED
+    ) -> list[Request]:
         """Scores `text[start:]`. At temperature 1 with no filter, raw and processed logprobs are the same."""
-        body = {"model": model, "prompt": text, "max_tokens": 1, "prompt_logprobs": LISTED}
+        body = {"model": model, "prompt": text, "max_tokens": 1, "prompt_logprobs": listed}
         return [Request("/v1/completions", body | {"temperature": 1.0, "top_p": 1.0, "top_k": -1})]
 
     def is_unspellable(self, reply: Reply) -> bool:

@@ -74,8 +74,10 @@ class SglangScoring(Scoring):
             return []
         return [self._read(as_list(row), token) for row, token in zip(rows, tokens, strict=True)]
 
-    def score(self, model: str, text: list[int], start: int, *, cold: bool = False) -> list[Request]:
-        wanted = {"logprob_start_len": 0, "top_logprobs_num": LISTED, "return_text_in_logprobs": True}
+    def score(
+        self, model: str, text: list[int], start: int, *, cold: bool = False, listed: int = LISTED
+    ) -> list[Request]:
+        wanted = {"logprob_start_len": 0, "top_logprobs_num": listed, "return_text_in_logprobs": True}
         sampling = {"max_new_tokens": 1, "temperature": 1.0}
         body = {"input_ids": text, "sampling_params": sampling, "return_logprob": True}
         return [Request("/generate", body | wanted)]

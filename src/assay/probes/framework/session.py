@@ -8,6 +8,7 @@ from typing import Any, Generic
 from msgspec.structs import replace
 
 from assay.client.dialects.counters import Counters
+from assay.client.dialects.scoring import LISTED
 from assay.client.reply import ids_sha256, parse, text_sha256
 from assay.client.requests import Requests
 from assay.client.transport import Transport
@@ -149,9 +150,12 @@ class Arm(Requests):
             await self.send(key, request)
         return self.view.rendered(key)
 
-    async def rescore(self, key: str, prompt: list[int], tokens: list[int], cold: bool = False) -> None:
+    async def rescore(
+        self, key: str, prompt: list[int], tokens: list[int], cold: bool = False, listed: int = LISTED
+    ) -> None:
         """Has the server score `tokens` after `prompt`, for `view.rescored`. `cold` bypasses its cache."""
-        requests = self.dialect.scoring.score(self.server.model, prompt + tokens, len(prompt), cold=cold)
+        scoring, text = self.dialect.scoring, prompt + tokens
+        requests = scoring.score(self.server.model, text, len(prompt), cold=cold, listed=listed)
         for part, request in enumerate(requests):
             if not (await self.send(f"{key}/{part}", request)).ok:
                 return
