@@ -13,7 +13,10 @@ from assay.client.transport import root_url
 from assay.errors import InputError, MissingExtra
 from assay.settings import Settings
 
-_USERS = {"reference": {"distribution", "perplexity"}, "sibling": {"distribution"}}
+_USERS = {
+    "reference": {"distribution", "perplexity", "state", "load", "fuzz"},
+    "sibling": {"distribution"},
+}
 _URL = re.compile(r"\w+://.*|([\w.-]+|\[[0-9a-fA-F:]+\]):\d+(/.*)?")
 _LOADING_S = 3600.0  # may include a download
 
