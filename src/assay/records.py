@@ -258,6 +258,8 @@ class Server(Struct, frozen=True, kw_only=True):
     version: str | None = None
     context_tokens: int | None = None
     kv_capacity_tokens: int | None = None
+    kv_cache_mib: float | None = None  # from its log, as is the type
+    kv_cache_type: str | None = None
     slots: int | None = None  # requests that it serves at once; the rest wait
     speculation: Speculation = Speculation()
     says: dict[str, Any] = {}  # its own words, by route

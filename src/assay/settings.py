@@ -117,6 +117,9 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     server_log: Annotated[
         str | None, flag("The candidate's log, to scan for errors.", "FILE", Role.CONNECTS)
     ] = None
+    baseline_log: Annotated[
+        str | None, flag("The baseline's log, to set beside the candidate's.", "FILE", Role.CONNECTS)
+    ] = None
     api_key_env: Annotated[
         str | None,
         flag(

@@ -226,7 +226,9 @@ def scan_logs(run: Run, logs: Mapping[str, Path], keys: KnownKeys) -> None:
         if name in run.manifest.arms:
             record, scan = run.manifest.arms[name], scan_log(path, hide=keys.hide)
             run.notes.append(Note(probe=LOG, arm=name, key="scan", value=msgspec.to_builtins(scan)))
-            if scan.kv_capacity_tokens and not record.server.kv_capacity_tokens:
-                record.server = msgspec.structs.replace(
-                    record.server, kv_capacity_tokens=scan.kv_capacity_tokens
-                )
+            record.server = msgspec.structs.replace(
+                record.server,
+                kv_capacity_tokens=record.server.kv_capacity_tokens or scan.kv_capacity_tokens,
+                kv_cache_mib=scan.kv_cache_mib,
+                kv_cache_type=scan.kv_cache_type,
+            )

@@ -111,6 +111,8 @@ class _Job:
         logs = {name: target.log for name, target in self.live.items() if target.log}
         if self.settings.server_log:
             logs[CANDIDATE] = Path(self.settings.server_log)
+        if self.settings.baseline_log:
+            logs[BASELINE] = Path(self.settings.baseline_log)
         return logs
 
 
@@ -152,12 +154,19 @@ def _prepare(
         allow_connections((target.settings or settings).parallel)
     for probe in probes if live else ():
         probe.preflight(settings, probe.read_options(settings))
-    if settings.server_log and not Path(settings.server_log).is_file():
-        raise InputError(f"The server log {settings.server_log} is not a file. Check --server-log.")
+    _check_logs(settings, live)
     manifest = pairing.new_manifest(
         settings, names, prompts, inputs=inputs, varied=varied, dropped_prompts=dropped
     )
     return _Job(manifest, settings, probes, live, saved)
+
+
+def _check_logs(settings: Settings, live: dict[str, Target]) -> None:
+    if settings.baseline_log and BASELINE not in live:
+        raise InputError("--baseline-log is for a baseline that is a URL, and there is none. Leave it out.")
+    for name, path in (("--server-log", settings.server_log), ("--baseline-log", settings.baseline_log)):
+        if path and not Path(path).is_file():
+            raise InputError(f"The server log {path} is not a file. Check {name}.")
 
 
 def _with_baseline_key(live: dict[str, Target], settings: Settings) -> dict[str, Target]:

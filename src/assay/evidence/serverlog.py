@@ -86,6 +86,9 @@ _STARTING = re.compile(r"non-default args|started server process|initializing a 
 _CAPACITY = re.compile(r"(?:kv cache size: |max_total_num_tokens=)(\d[\d,]{0,15})")
 _SLOT = re.compile(r"new slot, n_ctx = (\d{1,12})")
 _SLOTS = re.compile(r"n_slots = (\d{1,3}), n_ctx_slot = (\d{1,12}), kv_unified = '(true|false)'")
+_LLAMA_CACHE = re.compile(
+    r"llama_kv_cache\w*: size = +(\d{1,9}\.\d+) mib .* k \((\w{1,12})\).* v \((\w{1,12})\)"
+)
 _LLAMA_TOTALS = re.compile(
     r"statistics +(\S+):.*#gen drafts = +(\d+).*#gen tokens = +(\d+), #acc tokens = +(\d+)"
 )
@@ -119,6 +122,8 @@ class LogScan(msgspec.Struct, frozen=True):
     events: list[LogEvent] = []
     kv_capacity_tokens: int | None = None
     acceptance: LogAcceptance | None = None
+    kv_cache_mib: float | None = None
+    kv_cache_type: str | None = None
 
     @property
     def faults(self) -> list[LogEvent]:
@@ -147,7 +152,7 @@ def log_tail(path: Path, hide: Hide, count: int = 20) -> str:
 
 
 def scan_lines(lines: Iterable[str], hide: Hide = str) -> LogScan:
-    events, figures = _Events(hide), _Figures()
+    events, figures, caches = _Events(hide), _Figures(), _Caches()
     number, stopping = 0, False
     for number, raw in enumerate(lines, 1):
         line = _COLOUR.sub("", raw[:_MAX_LINE]).rstrip()
@@ -158,7 +163,8 @@ def scan_lines(lines: Iterable[str], hide: Hide = str) -> LogScan:
         if not stopping:
             events.read(number, line, lowered)
         figures.read(lowered)
-    return LogScan(number, events.finish(), figures.capacity(), figures.acceptance())
+        caches.read(lowered)
+    return LogScan(number, events.finish(), figures.capacity(), figures.acceptance(), *caches.largest())
 
 
 def _read_lines(path: Path, start: int, end: int | None) -> Iterator[str]:
@@ -209,6 +215,31 @@ class _Events:
         event.first_line = min(event.first_line, number)
         if len(event.examples) < _EXAMPLES:
             event.examples.append(self._hide(line)[:300])
+
+
+class _Caches:
+    """llama.cpp builds a context for a dry run, one for the model and one for a drafter.
+
+    A model with sliding windows has two caches in its context.
+    """
+
+    def __init__(self) -> None:
+        self._contexts: list[tuple[float, str]] = []
+        self._in_context = False
+
+    def read(self, line: str) -> None:
+        if "system_info: " in line:  # The server has started again.
+            self._contexts, self._in_context = [], False
+        elif "constructing llama_context" in line:
+            self._in_context = False
+        elif match := _LLAMA_CACHE.search(line):
+            earlier_mib = self._contexts.pop()[0] if self._in_context else 0.0
+            kind = match[2] if match[2] == match[3] else f"K {match[2]}, V {match[3]}"
+            self._contexts.append((earlier_mib + float(match[1]), kind))
+            self._in_context = True
+
+    def largest(self) -> tuple[float | None, str | None]:
+        return max(self._contexts) if self._contexts else (None, None)
 
 
 class _Figures:
