@@ -16,6 +16,7 @@ from assay.report import content
 from assay.report.canvas import Plot, themed
 from assay.report.curve_plot import curve_svg
 from assay.report.curve_table import curve_rows
+from assay.report.effect import effect_plots
 from assay.report.examples import SAMPLED
 from assay.report.exchanges import clip, pairs
 from assay.report.plots import matrix_plots, run_plots
@@ -40,6 +41,7 @@ def _templates() -> Environment:
     )
     environment.filters |= {"figure": _figure, "label": content.label, "svg": lambda svg: Markup(themed(svg))}
     environment.filters["cause_title"] = content.cause_title
+    environment.filters["effect_plots"] = effect_plots
     environment.filters["shell_word"] = lambda word: shlex.quote(str(word))
     return environment
 

@@ -47,6 +47,10 @@ class Learner:
 
     def gains(self, features: Floats, core: Floats, outcomes: Ints) -> Floats:
         """What a unit stake gains on each token of a reply."""
+        return self.offers(features, core, outcomes)[np.arange(len(outcomes)), outcomes]
+
+    def offers(self, features: Floats, core: Floats, outcomes: Ints) -> Floats:
+        """What it would gain on each outcome, given the tokens before it. It learns the reply too."""
         rows = np.arange(len(outcomes))
         seen = features[rows, outcomes]
         counted = core[rows, outcomes] > 0
@@ -55,4 +59,4 @@ class Learner:
         self._score, self._precision = scores[-1], precisions[-1]
         habits = np.linalg.solve(precisions - curvature, (scores - seen)[:, :, None])
         tilt = np.exp(np.clip((features @ habits)[:, :, 0], -3, 3))
-        return fair_gains(core * tilt, core, self._drift)[rows, outcomes]
+        return fair_gains(core * tilt, core, self._drift)

@@ -9,6 +9,7 @@ import numpy as np
 
 from assay.stats import bets, learner, repeats
 from assay.stats.bets import Lean
+from assay.stats.effects import Tallies
 from assay.stats.ledger import Ledger
 from assay.stats.sampler import Floats, Ints, Sampler, Scores, support, tempered
 
@@ -56,6 +57,7 @@ class SamplingTest:
     ) -> None:
         self.noise, self.alpha = noise, alpha
         self.ledger = Ledger(kinds, noise, with_sibling)
+        self.tallies = Tallies(noise)
         self.barred = {"top-k": Barred(), "top-p": Barred()}
         self.choices: dict[Place, repeats.RepeatedChoice] = {}  # in the order of `ledger.choices`
         self._repeat_noise = repeat_noise
@@ -82,6 +84,9 @@ class SamplingTest:
         features = learner.features(scores, allowed.core, text) if learns else None
         self._replies.append(_Settled(scores, tokens, self.ledger.settle(kind, table, outcomes, features)))
         self._trace.append((self.ledger.tokens, self.ledger.log_evidence))
+        self.tallies.add_reply(scores, sampler, allowed, text, sibling)
+        if features is not None:
+            self.tallies.add_habits(kind, features, allowed.core, outcomes)
         unfiltered = tempered(scores, sampler.temperature)
         for name, past in (
             ("top-k", allowed.past_top_k & ~allowed.past_top_p),
@@ -113,7 +118,9 @@ class SamplingTest:
         reply = self._replies[place.reply]
         reached = tokens[1:2] if tokens[0] == reply.tokens[place.at - 1] else []
         listed = reply.scores.ids[place.at].tolist()
-        self._choice(place).settle(1, [listed.index(token) for token in reached if token in listed])
+        outcomes = [listed.index(token) for token in reached if token in listed]
+        self.tallies.add_draw(self._choice(place), outcomes)
+        self._choice(place).settle(1, outcomes)
         self.ledger.tokens += repeats.DRAW_TOKENS
         self._trace.append((self.ledger.tokens, self.ledger.log_evidence))
 

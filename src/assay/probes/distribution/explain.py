@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from assay.probes.distribution.stored import Scored
 from assay.probes.distribution.trial import Trial
 from assay.probes.framework.causes import guess
-from assay.records import excerpt
+from assay.records import excerpt, share_text
 from assay.stats.bets import Lean
+from assay.stats.proportions import Effect
 
 
 class Reading(NamedTuple):
@@ -95,6 +96,15 @@ def reading(trial: Trial) -> Reading:
     if drafts(trial):
         what, cause = _UNDER_SPECULATION.get(lean, (what, cause))
     return Reading(symptom, what, guess(cause))
+
+
+def interval(effect: Effect) -> str:
+    return f"95% interval {share_text(effect.low)} to {share_text(effect.high)}"
+
+
+def how_often(effect: Effect) -> str:
+    observed, expected = share_text(effect.observed), share_text(effect.expected)
+    return f"{effect.what} came {observed} of the time ({interval(effect)}), where {expected} was expected"
 
 
 def shown(scored: Scored, at: int, token: int | None = None) -> dict[str, Any]:

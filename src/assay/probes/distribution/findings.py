@@ -1,6 +1,7 @@
 """The findings of the sampling test and of the greedy test."""
 
 import math
+from dataclasses import asdict
 from typing import Any
 
 from assay.probes.distribution import explain
@@ -9,6 +10,7 @@ from assay.probes.distribution.trial import Trial
 from assay.probes.framework.causes import guess
 from assay.records import Finding, Status, share_text
 from assay.stats.noise import MAX_NOISE
+from assay.stats.proportions import Effect
 
 SAMPLING = "distribution.sampling"
 EXPECTED = "each token is drawn from the model's distribution after temperature, top-k and top-p"
@@ -29,7 +31,12 @@ def sampling(trial: Trial) -> Finding:
         symptom, what, cause = explain.reading(trial)
         tokens = explain.telling_tokens(trial, _SHOWN_TOKENS)
         odds = f"evidence {_odds(ledger.log_evidence)} to 1 after {ledger.tokens:,} tokens"
-        summary = f"{what}: {odds}; {'; '.join(map(explain.quoted, tokens[:2]))}"
+        effect = trial.tallies.effect(trial.leading_lean())
+        clauses = [odds, *map(explain.quoted, tokens[:2])]
+        if effect:
+            clauses.insert(0, explain.how_often(effect))
+            figures["effect"] = asdict(effect)
+        summary = f"{what}: {'; '.join(clauses)}"
         exchanges = tuple(dict.fromkeys(token["exchange"] for token in tokens))
         figures |= {"reading": what, "symptom": symptom, "examples": tokens}
         return Finding(SAMPLING, arm, Status.FAIL, summary, figures, exchanges, EXPECTED, cause)
@@ -128,7 +135,7 @@ def greedy(trial: Trial) -> Finding:
     found = trial.shortfalls(replies)
     places = [(scored, at) for scored in replies for at in range(len(scored.positions))]
     tokens = [explain.shown(*places[at]) for at in found.beyond[:_SHOWN_TOKENS]]
-    figures = {
+    figures: dict[str, Any] = {
         "tokens": len(places),
         "gap_nats": found.gap,
         "beyond_gap": len(found.beyond),
@@ -138,12 +145,14 @@ def greedy(trial: Trial) -> Finding:
     # Samples are drawn only once the noise has been measured. Without it, no miss can be told from rounding.
     noise_is_known = not trial.cut_short or bool(trial.subject.keys(SAMPLE))
     if found.wrong and noise_is_known:
+        what = f"tokens over {found.gap:.2f} nats under the best"
+        effect = Effect.counted(what, len(found.beyond), len(places), expected=0.0)
         summary = (
             f"greedy tokens are not the best: {len(found.beyond)} of {len(places)} lie over {found.gap:.2f} "
-            f"nats under it; {'; '.join(map(explain.quoted, tokens[:2]))}"
+            f"nats under it ({explain.interval(effect)}); {'; '.join(map(explain.quoted, tokens[:2]))}"
         )
         cause = guess(f"{_NOT_GREEDY} {_NEAR_MISSES}" if explain.drafts(trial) else _NOT_GREEDY)
-        figures["symptom"] = "not best"
+        figures |= {"symptom": "not best", "effect": asdict(effect)}
         exchanges = tuple(dict.fromkeys(token["exchange"] for token in tokens))
         return Finding(check, arm, Status.FAIL, summary, figures, exchanges, expected, cause)
     count = _counted(trial, len(places))
