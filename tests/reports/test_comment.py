@@ -82,6 +82,34 @@ def test_a_loss_is_as_prominent_as_a_gain_in_every_format(mock, tmp_path, assay)
     assert "from F16 cache to FP8 passed" in comment(run, label="FP8")
 
 
+def llama_log(path, mib, kind):
+    """An earlier start, a dry run, a model with two caches, and its drafter."""
+
+    def context(*sizes):
+        cache = "I llama_kv_cache: size = {0:7.2f} MiB (  512 cells), K ({1}):  1.00 MiB, V ({1}):  1.00 MiB"
+        return ["I llama_context: constructing llama_context", *(cache.format(size, kind) for size in sizes)]
+
+    start = "I system_info: n_threads = 1"
+    lines = [start, *context(999), start, *context(mib - 5, 5), *context(mib - 5, 5), *context(8)]
+    path.write_text("\r\n".join(lines))
+    return str(path)
+
+
+def test_the_logs_name_the_kv_cache_and_give_its_memory(mock, tmp_path, assay):
+    urls, theirs = (mock().url, mock().url), llama_log(tmp_path / "a.log", 180, "f16")
+    ours = llama_log(tmp_path / "b.log", 50, "q4_0")
+    api.compare(*urls, out=tmp_path / "run", baseline_log=theirs, server_log=ours, **SPEED)
+    text = comment(tmp_path / "run")
+    assert sentence(text).startswith("The change of KV cache type from f16 to q4_0 ")
+    assert "130 MiB of free memory" in sentence(text) and "a.log" not in text
+    assert row(text, "KV cache:") == ["180.0 MiB", "50.0 MiB", "🟢 **better: -72%** |"]
+    for refused in (
+        assay("check", urls[0], "--baseline-log", theirs),
+        assay("compare", *urls, "--baseline-log", "absent.log"),
+    ):
+        assert refused.exit_code == 2 and "--baseline-log" in refused.stderr
+
+
 def test_goodput_counts_the_time_of_broken_replies(mock, tmp_path):
     candidate = mock(fault="no-finish", fault_when=lambda body: len(candidate.bodies) % 2 == 0)
     api.compare(

@@ -15,7 +15,7 @@ from assay.settings import DEFAULT_SEEDS, Role, Settings, flag_name
 
 Values = dict[str, Any]  # by setting; None leaves its flag out
 # Each names something on the author's machine, or is for each reader to choose. Labels come from the arms.
-_NOT_REPEATED = ("unfinished", "server_log", "proxy", "sandbox", "label", "baseline_label")
+_NOT_REPEATED = ("unfinished", "server_log", "baseline_log", "proxy", "sandbox", "label", "baseline_label")
 _MORE = 4  # times the sample, which halves an interval
 _MOST_SEEDS = 30  # Beyond this, no sample of a reasonable size would decide.
 _MOST_REPEATS = 1000

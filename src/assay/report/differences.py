@@ -65,6 +65,7 @@ def _identity(arm: ArmRecord) -> dict[str, Any]:
         "version": server.version,
         "model": server.model,
         "speculative decoding": server.speculation.enabled,
+        "KV cache type": server.kv_cache_type,
     }
 
 

@@ -14,6 +14,7 @@ DIVERGENCE = "distribution.divergence"
 _AGREEMENT = "Agreement on the best next token"
 _DIVERGENCE = "Divergence of next-token odds (KL)"
 _CAPACITY = "KV capacity: room for context"
+_MEMORY = "KV cache: memory used"
 # Restarting a server moves its speed by about this much, so a smaller change is neither gain nor loss.
 _LEAST_CHANGE = 0.02
 _SCALE = (
@@ -72,7 +73,7 @@ def rows(manifest: Manifest | None, result: Result) -> list[Row]:
     if manifest is None:
         return scores
     found = [*(scores or [Row("Task scores")]), *_perplexity(result), *_closeness(manifest, result)]
-    found += [*_speeds(result), *_acceptance(result), _capacity(manifest)]
+    found += [*_speeds(result), *_acceptance(result), _capacity(manifest), *_memory(manifest)]
     return found if BASELINE in manifest.arms else [row for row in found if row.measured]
 
 
@@ -236,3 +237,18 @@ def _capacity(manifest: Manifest) -> Row:
         return replace(row, change="the same" if ours == theirs else f"{change:+.1%}")
     trend = _trend(change, change)
     return replace(row, change=f"{change:+.0%}", trend=trend, phrase=f"{change:+.0%} in KV capacity")
+
+
+def _memory(manifest: Manifest) -> Iterator[Row]:
+    """A server that is given a number of tokens, and not of bytes, shows a smaller cache only here."""
+    records = (manifest.arms.get(arm) for arm in (BASELINE, CANDIDATE))
+    theirs, ours = (record.server.kv_cache_mib if record else None for record in records)
+    row = Row(_MEMORY, _cell(theirs, ",.1f", " MiB"), _cell(ours, ",.1f", " MiB"))
+    if theirs and ours:
+        change = ours / theirs - 1
+        row = replace(row, change="the same" if ours == theirs else f"{change:+.0%}")
+        if abs(change) >= _LEAST_CHANGE:
+            phrase = f"{abs(theirs - ours):,.0f} MiB of free memory"
+            row = replace(row, trend=_trend(-change, -change), phrase=phrase)
+    if row.measured:
+        yield row
