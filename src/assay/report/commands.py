@@ -28,7 +28,7 @@ def repeat_commands(manifest: Manifest, changes: Mapping[str, Any]) -> list[str]
         return []
     baseline, candidate = manifest.arms.get(BASELINE), manifest.arms[CANDIDATE]
     gates = _given(manifest.settings, judging=True)
-    shared = _probes(manifest) | changes
+    shared = _probes(manifest) | dict(changes)
     own = _given(manifest.settings) | _given(candidate.settings) | gates | shared
     own["label"] = candidate.label or None
     if baseline is None:
@@ -103,9 +103,12 @@ def deciding_changes(manifest: Manifest, findings: Sequence[Finding]) -> Values:
     for finding in findings:
         if finding.status is Status.INCONCLUSIVE:
             for name, value in _deciding(manifest.settings, finding).items():
-                size = len if isinstance(value, list) else None
-                changes[name] = max(value, changes.get(name, value), key=size) if value else None
+                changes[name] = max(value, changes.get(name, value), key=_size) if value else None
     return changes
+
+
+def _size(value: Any) -> Any:
+    return len(value) if isinstance(value, list) else value
 
 
 def _deciding(settings: Settings, finding: Finding) -> Values:

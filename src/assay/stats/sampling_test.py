@@ -141,7 +141,8 @@ class SamplingTest:
 
     def telling_places(self, count: int) -> list[Place]:
         """Where the leading bet won most."""
-        bet, won = self.ledger.leading_bet, {}
+        bet = self.ledger.leading_bet
+        won: dict[Place, float] = {}
         for number, reply in enumerate(self._replies):
             won |= {Place(number, at): gain for at, gain in enumerate(reply.gains[:, bet])}
         return sorted(won, key=lambda place: -won[place])[:count]
