@@ -39,7 +39,7 @@ def judge_run(run: Run, probes: Sequence[Probe[Any]] | None = None) -> Result:
     findings += _unmet_requirements(run, findings)
     findings = [_with_reproduce(run, _waived(run, finding)) for finding in findings]
     not_covered = coverage.not_covered(run, by_probe)
-    asked_for = [name for name in manifest.settings.probes if name not in manifest.settings.waivers]
+    asked_for = set(manifest.settings.probes) - {*manifest.settings.skip, *manifest.settings.waivers}
     verdict, reason = verdict_of(findings, [name for name in not_covered if name in asked_for])
     skipped = sum(finding.status is Status.SKIPPED for finding in findings)
     return Result(
