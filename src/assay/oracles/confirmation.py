@@ -6,8 +6,7 @@ trying stops (Ville's inequality). The bet on a pair is that of Turner, Ly and G
 e-variables for exact sequential k-sample tests" (2021).
 """
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -37,11 +36,12 @@ class Decision(Enum):
     PENDING = auto()  # more tries are needed
 
 
-def evidence(tries: Sequence[Trial]) -> float:
+def _odds_after_each(tries: Sequence[Trial]) -> Iterator[tuple[Trial, float]]:
     """The odds against the server."""
-    return sum(
-        stake * math.prod(_payout(trial, *rates) for trial in tries) for rates, stake in _STAKES.items()
-    )
+    stakes = _STAKES
+    for trial in tries:
+        stakes = {rates: stake * _payout(trial, *rates) for rates, stake in stakes.items()}
+        yield trial, sum(stakes.values())
 
 
 def _payout(trial: Trial, rate: float, control_rate: float) -> float:
@@ -59,9 +59,7 @@ def _chance(wrong: bool, rate: float) -> float:
 
 def decide(trials: Sequence[Trial], alpha: float, patience: int = USUAL_PATIENCE) -> Decision:
     """The first trial raised the suspicion. It was chosen for failing, so it is no evidence."""
-    tries = trials[1:]
-    for count, trial in enumerate(tries, 1):
-        odds = evidence(tries[:count])
+    for count, (trial, odds) in enumerate(_odds_after_each(trials[1:]), 1):
         if trial.control_wrong and (odds < _HOPELESS_EVIDENCE or trial.slip_chance is not None):
             return Decision.CONTROL_FAILS
         if odds >= 1 / alpha:
