@@ -54,7 +54,7 @@ def breaches(body, raw):
 
 def whole(*messages, finish="stop"):
     choices = [{"index": n, "message": one, "finish_reason": finish} for n, one in enumerate(messages)]
-    return json.dumps({"choices": choices})
+    return json.dumps({"choices": choices, "usage": {"prompt_tokens": 9, "completion_tokens": 5}})
 
 
 def stream(*deltas, between="\n\n", **envelope):

@@ -43,6 +43,8 @@ def misbehave(number):
 
 
 def chat(body):
+    if "response_format" in body:  # It has no grammar, and to ignore the format would be a fault.
+        return [None]
     chooser = random.Random(body.get("seed"))
     wanted = body["max_tokens"] if body.get("ignore_eos") else 24
     words = [f" {word}" for word in chooser.choices(WORDS, k=min(wanted, body["max_tokens"]))]
@@ -69,7 +71,7 @@ def chat(body):
         return [json.dumps({"choices": [{"message": message, "finish_reason": reason}], **last})]
     chunks = [{"choices": [{"delta": delta}]} for delta in deltas]
     chunks.append({"choices": [{"delta": {}, "finish_reason": reason}], **last})
-    return [f"data: {json.dumps(chunk)}\n\n" for chunk in chunks]
+    return [f"data: {json.dumps(chunk | {'object': 'chat.completion.chunk'})}\n\n" for chunk in chunks]
 
 
 class Handler(socketserver.StreamRequestHandler):
