@@ -1,4 +1,4 @@
-"""Any other attention decoder, through transformers' own forward pass, one sequence at a time."""
+"""Any other decoder with attention, through transformers' own forward pass, one sequence at a time."""
 
 import inspect
 from collections.abc import Sequence
@@ -7,38 +7,15 @@ from typing import Any, NoReturn
 import numpy as np
 import torch
 import transformers
-from torch import Tensor
 
 from assay.engine.checkpoint import Checkpoint
 from assay.engine.distribution import Floats
 from assay.engine.models.base import Segment
+from assay.engine.models.caches import AttentionCache, RecurrentCache
 from assay.engine.models.placement import Placement
 from assay.errors import InputError
 
-_REWINDABLE = {"full_attention", "sliding_attention", "chunked_attention"}
-
-
-class GenericCache:
-    """Sliding layers keep their whole past too, or a rejected draft could not be undone."""
-
-    features = None
-
-    def __init__(self, layers: Sequence[tuple[Tensor, Tensor]] = (), length: int = 0) -> None:
-        self.past, self.length = transformers.DynamicCache(), length
-        for index, (keys, values) in enumerate(layers if length else ()):
-            self.past.update(keys[..., :length, :], values[..., :length, :], index)
-
-    @property
-    def layers(self) -> list[tuple[Tensor, Tensor]]:
-        return [(layer.keys, layer.values) for layer in self.past.layers]
-
-    def keep(self, length: int, path: Sequence[int] = ()) -> None:
-        self.length = length + len(path)  # Without trees, a path is always the next few entries.
-        for layer in self.past.layers:
-            layer.keys, layer.values = layer.keys[..., : self.length, :], layer.values[..., : self.length, :]
-
-    def copy(self, length: int) -> "GenericCache":
-        return GenericCache(self.layers, length)
+_ATTENTION = {"full_attention", "sliding_attention", "chunked_attention"}
 
 
 class GenericModel:
@@ -55,8 +32,9 @@ class GenericModel:
         self._trims_logits = "logits_to_keep" in accepted
         kinds = set(getattr(text, "layer_types", None) or ())
         self._cache_name = "cache" if "cache" in accepted else "past_key_values"  # renamed during version 5
-        if self._cache_name not in accepted or kinds - _REWINDABLE:
-            self._refuse("its state cannot be rewound after a rejected draft")
+        self._recurrent = bool(kinds - _ATTENTION)
+        if self._cache_name not in accepted or (self._recurrent and not kinds & _ATTENTION):
+            self._refuse("it has no KV cache")
         try:
             self._rehearse()
         except (AttributeError, LookupError, RuntimeError, StopIteration, TypeError, ValueError) as error:
@@ -84,17 +62,18 @@ class GenericModel:
         fresh, rewound = self.new_cache(), self.new_cache()
         expected = self._run(Segment(fresh, [3, 4, 5, 6], 1))
         self._run(Segment(rewound, [3, 4, 7, 8, 9], 1))
-        rewound.keep(2)
+        rewound.keep(1)
+        self._run(Segment(rewound, [4], 1))  # so that a recurrent state is carried on, and not only rebuilt
         tolerance = (1e-3 if self.precision == "float32" else 0.1) * np.abs(expected).max()
         if not np.abs(self._run(Segment(rewound, [5, 6], 1)) - expected).max() <= tolerance:
-            self._refuse("its logits change when its cache is rewound, so it is not a causal decoder")
+            self._refuse("its logits change when its cache is rewound and carried on")
         self.vocab_size: int = expected.shape[1]
         self.bytes_per_token = sum(keys.nbytes + values.nbytes for keys, values in fresh.layers) // 4
 
-    def new_cache(self, taps: tuple[int, ...] = ()) -> GenericCache:
+    def new_cache(self, taps: tuple[int, ...] = ()) -> AttentionCache | RecurrentCache:
         if taps:
             self._refuse("drafters that read hidden states need a Llama-like model on the lean path")
-        return GenericCache()
+        return RecurrentCache(self.module.config) if self._recurrent else AttentionCache()
 
     def forward(self, segments: Sequence[Segment]) -> list[Floats]:
         return [self._run(segment) for segment in segments]
@@ -103,13 +82,15 @@ class GenericModel:
     def _run(self, segment: Segment) -> Floats:
         if segment.parents is not None:
             self._refuse("tree verification needs a Llama-like model on the lean path")
-        tokens = torch.tensor([segment.tokens], device=self.module.device)
+        positions = segment.positions()
+        unread = segment.cache.append(segment.tokens)
+        tokens = torch.tensor([unread], device=self.module.device)
         inputs = {self._cache_name: segment.cache.past}
         if self._trims_logits:
             inputs["logits_to_keep"] = max(segment.rows, 1)
         if segment.position is not None:
-            inputs["position_ids"] = tokens.new_tensor([segment.positions()])
+            read_again = range(segment.cache.length - len(unread), segment.cache.length - len(positions))
+            inputs["position_ids"] = tokens.new_tensor([[*read_again, *positions]])
         logits = self.module(tokens, use_cache=True, **inputs).logits[0]
-        segment.cache.length += len(segment.tokens)
         rows: Floats = logits[len(logits) - segment.rows :].float().cpu().numpy()
         return rows
