@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from assay.audit.runner import check, compare, judge
     from assay.audit.target import Target
     from assay.audit.verification import verify
+    from assay.canary.checkpoint import write_canary
     from assay.errors import AssayError
     from assay.evidence.seal import seal_folder
     from assay.probes.framework.registry import build_settings
@@ -41,6 +42,7 @@ __all__ = [
     "score",
     "seal_folder",
     "verify",
+    "write_canary",
     "write_scenario",
 ]
 
@@ -54,6 +56,7 @@ _HOMES = {
     "audit.verification": ("verify",),
     "evidence.seal": ("seal_folder",),
     "audit.target": ("Target",),
+    "canary.checkpoint": ("write_canary",),
     "errors": ("AssayError",),
     "probes.framework.registry": ("build_settings",),
     "records": ("Finding", "Result", "Status", "Verdict"),

@@ -14,13 +14,21 @@ from assay.errors import InputError, require
 
 GGUF_NAME = "canary.gguf"
 _MARK = "assay_canary_seed"  # in config.json, so that no other model is ever overwritten
+# Ollama runs no Jinja, and by default applies a penalty that a request cannot switch off.
+_MODELFILE = "Modelfile"
+_MODELFILE_TEXT = f'''\
+FROM ./{GGUF_NAME}
+TEMPLATE """{tokenizer.GO_CHAT_TEMPLATE}"""
+PARAMETER repeat_penalty 1.0
+'''
 
 
 def write_canary(
     out: str | Path, *, like: str | Path | None = None, gguf: bool = False, seed: int = 0
 ) -> Path:
-    """Write a transformers checkpoint into the folder `out`, with `canary.gguf` if asked, and return it.
+    """Write a transformers checkpoint into the folder `out`, and return the folder.
 
+    `gguf` adds `canary.gguf`, and a Modelfile for Ollama.
     `like` is a config.json, a folder with one, or a hub name. Without it the canary is a dense Llama.
     """
     return write_shape(out, Shape() if like is None else shape_like(like), gguf=gguf, seed=seed)
@@ -44,9 +52,11 @@ def write_shape(out: str | Path, shape: Shape, *, gguf: bool = False, seed: int 
     halves = {name: values.astype(np.float16) for name, values in tensors.items()}
     # `save_file` would let only its owner read it, and servers often run as another user.
     (folder / "model.safetensors").write_bytes(safetensors.save(halves, metadata={"format": "pt"}))
-    (folder / GGUF_NAME).unlink(missing_ok=True)  # An earlier one may be of another model.
+    for name in (GGUF_NAME, _MODELFILE):
+        (folder / name).unlink(missing_ok=True)  # An earlier one may be of another model.
     if gguf_file:
         gguf_file.write_gguf(folder / GGUF_NAME, shape, tensors)
+        (folder / _MODELFILE).write_text(_MODELFILE_TEXT, encoding="utf-8", newline="\n")
     return folder
 
 

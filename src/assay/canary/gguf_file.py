@@ -105,6 +105,7 @@ def _add_rope(writer: Any, shape: Shape) -> None:
 
 def _llama3_stretches(theta: float, scaling: sizes.RopeScaling) -> Array:
     """What each frequency is divided by: the whole factor for slow ones, 1 for fast ones, a ramp between."""
+    assert scaling.original_max_position_embeddings and scaling.low_freq_factor and scaling.high_freq_factor
     frequencies = theta ** -(np.arange(0, HEAD_SIZE, 2) / HEAD_SIZE)
     turns = frequencies * scaling.original_max_position_embeddings / (2 * np.pi)
     ramp = np.interp(turns, [scaling.low_freq_factor, scaling.high_freq_factor], [0, 1])

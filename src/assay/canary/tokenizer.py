@@ -22,6 +22,11 @@ CHAT_TEMPLATE = """\
 {%- endfor -%}
 {%- if add_generation_prompt -%}{{- '<|im_start|>assistant\\n' -}}{%- endif -%}
 """
+GO_CHAT_TEMPLATE = """\
+{{ range .Messages }}<|im_start|>{{ .Role }}
+{{ .Content }}<|im_end|>
+{{ end }}<|im_start|>assistant
+"""
 CONFIG: dict[str, object] = {
     "tokenizer_class": "PreTrainedTokenizerFast",
     "eos_token": END,

@@ -71,6 +71,6 @@ class Weights:
         self.put(name, values)
 
     def _reading(self, name: str, rows: int, gain: float) -> Array:
-        values = self._normal(name, rows, self.width) * (gain / self.width**0.5)
+        values: Array = self._normal(name, rows, self.width) * (gain / self.width**0.5)
         values[:, _KEPT_APART] = 0
         return values

@@ -10,7 +10,9 @@ from assay.engine.requirements import require_extra
     metavar="MODEL",
     help="Shrink this architecture: a config.json, a model folder or a hub name. Default: a dense Llama.",
 )
-@click.option("--gguf", is_flag=True, help="Also write DIR/canary.gguf, for llama.cpp and Ollama.")
+@click.option(
+    "--gguf", is_flag=True, help="Also write DIR/canary.gguf for llama.cpp, and a Modelfile for Ollama."
+)
 @click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Of the weights. Default: 0."
 )
