@@ -51,7 +51,7 @@ class SglangScoring(Scoring):
         plain = super().sample(server, prompt, max_tokens, seed, **given)
         if not scored or isinstance(prompt, str):
             return plain
-        names = ("temperature", "top_p", "top_k", "repetition_penalty", *NO_PENALTIES)
+        names = ("temperature", "top_p", "top_k", "repetition_penalty", "ignore_eos", *NO_PENALTIES)
         sampling = {name: value for name, value in (plain.body or {}).items() if name in names}
         sampling |= {"max_new_tokens": max_tokens, "sampling_seed": seed}
         # The server ignores `prompt`. It is where a stored sample's prompt is looked for.
@@ -138,6 +138,10 @@ class Sglang(Dialect):
 
     def reset_cache(self, model: str, says: Fields) -> list[Request]:
         return [Request("/flush_cache", {})]
+
+    def cached_tokens(self, reply: Reply) -> int | None:
+        native = count(dig(reply.body, "meta_info"), "cached_tokens")
+        return super().cached_tokens(reply) if native is None else native
 
     def uncached_fields(self, salt: str) -> Fields:
         return {"cache_salt": salt}

@@ -6,6 +6,7 @@ from typing import Any
 from assay.oracles.checks import RIGHT, Outcome, Skipped, Wrong, observed
 from assay.probes.cache.reuse import LONG, counter_keys, warm_replies
 from assay.probes.framework import Arm, ArmView, Observation, Session
+from assay.probes.framework.cache_hits import counted_hits, tokens_from_cache
 from assay.records import Ask, Reply
 from assay.traffic.documents import notebook
 
@@ -22,10 +23,6 @@ def _mostly_cached(reply: Reply) -> bool:
     return 2 * (reply.usage.cached_tokens or 0) > (reply.usage.prompt_tokens or float("inf"))
 
 
-def _counted_hits(arm: ArmView, start: str, end: str) -> float | None:
-    return arm.counters(end).tokens_from_cache_since(arm.counters(start))
-
-
 def _cold_replies(arm: ArmView, group: str) -> list[Reply]:
     return [reply for reply in arm.replies(group) if reply.ok and reply.key.endswith("/cold")]
 
@@ -37,7 +34,7 @@ def evidence(arm: ArmView, group: str) -> str | None:
         return f"{hits} of {len(warm)} repeated prompts hit the cache, by their usage"
     if not cold or any(reply.usage.cached_tokens for reply in warm):
         return None
-    counted = _counted_hits(arm, *counter_keys(group))
+    counted = counted_hits(arm, *counter_keys(group))
     if counted is not None:
         enough = counted > (cold[0].usage.prompt_tokens or float("inf"))
         return f"{counted:,.0f} tokens hit the cache, by the server's counters" if enough else None
@@ -84,8 +81,8 @@ def salt(arm: ArmView) -> Iterator[Observation]:
 def _kept_apart(arm: ArmView, replies: list[Reply]) -> Outcome:
     if failure := next((reply.failure for reply in replies if not reply.ok), None):
         return Skipped(f"cache_salt is refused: {failure}")
-    same = replies[1].usage.cached_tokens or _counted_hits(arm, "counters/salt1", "counters/salt2")
-    other = replies[2].usage.cached_tokens or _counted_hits(arm, "counters/salt2", "counters/salt3")
+    same = tokens_from_cache(arm, replies[1], "counters/salt1", "counters/salt2")
+    other = tokens_from_cache(arm, replies[2], "counters/salt2", "counters/salt3")
     half = (replies[0].usage.prompt_tokens or 0) / 2
     if not half or (same or 0) < half:
         return Skipped("no hit was reported even under the same salt")

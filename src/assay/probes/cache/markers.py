@@ -8,7 +8,7 @@ from itertools import dropwhile
 from typing import Any
 
 from assay.oracles.checks import RIGHT, Outcome, Skipped, Wrong, observed
-from assay.oracles.confirmation import Trial
+from assay.oracles.confirmation import Decision, Trial
 from assay.oracles.known_answers import missed
 from assay.probes.framework import Arm, ArmView, Observation, Session
 from assay.probes.framework.control import confirm, decision, outcome_of
@@ -109,13 +109,21 @@ def _trials(arm: ArmView) -> list[Trial]:
     return list(dropwhile(lambda trial: not (trial.wrong or trial.control_wrong), trials))
 
 
-def observe(arm: ArmView) -> Iterator[Observation]:
-    yield from _leaks(arm)
+def _lost_when_warm(arm: ArmView) -> Outcome:
     trials = _trials(arm)
+    decided = decision(arm, CALLERS, trials, _USUAL_CALLERS)
+    # Format 1 sent no fresh callers, and let a few losses pass if the model also missed some when cold.
+    excused = arm.format == 1 and any(missed(cold) for cold, _ in _cold_and_warm(arm))
+    if any(trial.control_wrong for trial in trials) or (excused and decided is not Decision.CONFIRMED):
+        return Skipped("beyond the model: rounding decides whether it repeats its marker")
     problem = Wrong("a caller got its marker when cold, and not when it asked again", "lost")
-    lost: Outcome = Skipped("beyond the model: rounding decides whether it repeats its marker")
-    if not any(trial.control_wrong for trial in trials):
-        lost = outcome_of(decision(arm, CALLERS, trials, _USUAL_CALLERS), problem, trials)
+    return outcome_of(decided, problem, trials)
+
+
+def observe(arm: ArmView) -> Iterator[Observation]:
+    leaks = _leaks(arm)
+    yield from leaks
+    lost = Skipped("the leak may explain it") if leaks else _lost_when_warm(arm)
     read_cold = {cold.tags["codes"][0]: cold for cold, _ in _cold_and_warm(arm) if not missed(cold)}
     for code, replies in _by_code(arm).items():
         for reply in replies:

@@ -26,6 +26,7 @@ from assay.probes.distribution.stored import (
 from assay.probes.distribution.trial import Trial
 from assay.probes.framework import Arm, Session
 from assay.probes.framework.session import each
+from assay.records import Request
 from assay.stats import allocation, repeats
 from assay.stats.sampler import Sampler
 
@@ -186,7 +187,7 @@ class _Collector:
         for turns in allocation.repeat_rounds(trial.ledger, budget, trial.alpha):
             if trial.broken:
                 return
-            requests = []
+            requests: list[tuple[str, Request]] = []
             for place in (places[index] for index, draws in turns for _ in range(draws)):
                 key, text = f"{DRAW}{sent + len(requests):07d}", trial.settled[place.reply].text
                 prompt = text.prompt + text.tokens[: place.at - 1]

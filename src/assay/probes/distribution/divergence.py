@@ -31,7 +31,8 @@ def finding(roles: Roles, view: View[Options]) -> Finding | None:
     reference, apart = measured
     limit = view.options.max_divergence if close else apart.rounding
     low, high = positive_interval(apart.by_passage, 0.05 if close else view.alpha * _SHARE)
-    figures = {"kl_nats": apart.mean, "low": low, "high": high, "limit": limit, "tokens": apart.tokens}
+    figures: dict[str, float | str] = {"kl_nats": apart.mean, "low": low, "high": high, "limit": limit}
+    figures["tokens"] = apart.tokens
     figures |= {"best_token_agreement": apart.same_best / apart.tokens, "against": reference.name}
     summary = (
         f"{apart.mean:.4f} nats a token from the {reference.name} ({low:.4f} to {high:.4f}, "

@@ -55,7 +55,9 @@ def scores_prompts(arm: ArmView) -> bool:
 
 def cannot_score(arm: ArmView) -> Skipped | None:
     if not sample_tokens(arm):
-        return Skipped("the server gives no token ids, so its replies cannot be rescored")
+        return Skipped(
+            "the server gives no token ids, so only a canary with --reference can be rescored on it"
+        )
     if not scores_prompts(arm) and not arm.dialect.uncached_fields(""):
         return Skipped("the server neither scores a prompt nor lets a request bypass its cache")
     return None

@@ -1,7 +1,9 @@
 """The model's state: in any circumstance, a reply has the tokens that a cold, idle reference would give."""
 
 from assay.probes.framework import Probe
-from assay.probes.state.probe import Options, collect, judge
+from assay.probes.state.collecting import collect
+from assay.probes.state.judging import judge
+from assay.probes.state.options import Options
 
 PROBE = Probe(
     name="state",
