@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from assay.asks import Ask, Turn
     from assay.audit.reporting import render
     from assay.audit.runner import check, compare, judge
+    from assay.audit.soak import soak
     from assay.audit.target import Target
     from assay.audit.verification import verify
     from assay.canary.checkpoint import write_canary
@@ -41,6 +42,7 @@ __all__ = [
     "render",
     "score",
     "seal_folder",
+    "soak",
     "verify",
     "write_canary",
     "write_scenario",
@@ -52,6 +54,7 @@ _HOMES = {
     "scenariofile": ("read_scenario", "write_scenario"),
     "scenarios": ("Scenario", "Step"),
     "audit.runner": ("check", "compare", "judge"),
+    "audit.soak": ("soak",),
     "audit.reporting": ("render",),
     "audit.verification": ("verify",),
     "evidence.seal": ("seal_folder",),

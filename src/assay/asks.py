@@ -11,6 +11,7 @@ Schema = dict[str, Any]  # a JSON Schema
 # What the dialects add to requests. None of it bears on which tokens are written, or on their logprobs.
 _INERT_FIELDS = {
     "cache_prompt",
+    "nvext",
     "return_input_ids_in_sglext",
     "return_output_ids_in_sglext",
     "return_prompt_text",

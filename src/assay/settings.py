@@ -49,6 +49,10 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             Role.SETS_UP,
         ),
     ] = None
+    api: Annotated[
+        Literal["chat", "responses", "messages"] | None,
+        flag("API that carries the requests. Default: the one that the URL ends in, else chat."),
+    ] = None
     probes: Annotated[
         tuple[str, ...], flag("Probes to run. Default: all that apply.", "A,B", Role.SETS_UP)
     ] = ()

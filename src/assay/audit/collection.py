@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from assay.audit.budget import Budget, OutOfTokens, seconds_to_collect
+from assay.audit.cost import tokens_ahead
 from assay.audit.coverage import lacks_sense
 from assay.audit.pilot import pilot
 from assay.audit.target import Target, pinned_by_launch
@@ -54,6 +55,7 @@ def admit(run: Run, name: str, found: ArmRecord) -> None:
         return {
             "model": server.model,
             "kind": server.dialect,
+            "API": server.api,
             "version": server.version,
             "speculation": (drafting.enabled, drafting.draft_tokens, drafting.pinned, drafting.lossy),
         } | ({"URL": server.url} if name in (BASELINE, CANDIDATE) and not found.command else {})
@@ -129,7 +131,7 @@ class _Collection:
         run.manifest.collected = [name for name in run.manifest.collected if name not in cut]
         self._left = [probe for probe in probes if probe.name not in run.manifest.collected]
         urls = {name: transport.url for name, transport in transports.items()}
-        typical = {probe.name: self._typical_tokens(probe) for probe in self._left}
+        typical = self._typical = {probe.name: self._typical_tokens(probe) for probe in self._left}
         self._budget = Budget(run.manifest.settings, began, urls, typical, progress)
 
     def _typical_tokens(self, probe: Probe[Any]) -> Tokens:
@@ -144,6 +146,7 @@ class _Collection:
         try:
             async with limit:
                 await self._pilot()
+                self._announce_cost()
                 await each(list(self._left), self._collect, len(self._left) if self._budget.limited else 1)
         except TimeoutError:
             if not limit.expired():
@@ -152,6 +155,11 @@ class _Collection:
                 raise Unresponsive("--minutes ran out during the pilot") from None
             for probe in list(self._left):
                 self._cut(probe, Cut.MINUTES, self._transports)
+
+    def _announce_cost(self) -> None:
+        judged = (probe for probe in self._left if not lacks_sense(probe, self._run))
+        if message := tokens_ahead([self._typical[probe.name] for probe in judged], self._live):
+            self._progress.say(message)
 
     def _note_formats(self) -> None:
         for name in self._transports:
@@ -194,8 +202,11 @@ class _Collection:
             return
         options = probe.read_options(self._manifest.settings)
         view = View(self._run, probe.name, options, alpha_of(probe.name, self._manifest.probes))
+        session = Session(self._run, view, transports, self._progress, pacer)
+        for arm in session.arms:
+            arm.any_temperature = not probe.needs_greedy
         try:
-            await probe.collect(Session(self._run, view, transports, self._progress, pacer))
+            await probe.collect(session)
         except Throttled as throttled:
             self._cut(probe, Cut.THROTTLED, [throttled.arm])
             if throttled.arm == BASELINE and CANDIDATE in transports:  # The candidate may still show a fault.

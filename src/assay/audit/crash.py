@@ -61,7 +61,8 @@ def _broken_at_the_end(run: Run, arm: str, since: float) -> list[Exchange]:
 
 def _broke(exchange: Exchange) -> bool:
     refused = 400 <= (exchange.http_status or 0) < 500
-    return not refused and exchange.error != CANCELLED and not parse(exchange).ok
+    by_assay = exchange.error == CANCELLED or exchange.request.unsendable
+    return not refused and not by_assay and not parse(exchange).ok
 
 
 def _described(exchange: Exchange) -> str:

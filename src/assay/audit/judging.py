@@ -8,11 +8,13 @@ from msgspec.structs import replace
 
 from assay.audit import coverage
 from assay.audit.collection import LOG
+from assay.audit.endpoint_findings import endpoint_findings
 from assay.evidence.run import Run
 from assay.probes.framework import NoOptions, Probe, View
 from assay.probes.framework.refusals import untested
 from assay.probes.framework.registry import all_probes, alpha_of
 from assay.probes.framework.sweep import Sweep
+from assay.probes.load.replica_cause import blame_replicas
 from assay.promptfiles.notes import prompt_findings
 from assay.quoting import shell_command
 from assay.records import BASELINE, CANDIDATE, Finding, Result, Status, Verdict, excerpt
@@ -35,7 +37,7 @@ def judge_run(run: Run, probes: Sequence[Probe[Any]] | None = None) -> Result:
             findings += by_probe[name]
         findings = sweep.add_to(findings, View(run, "", NoOptions(), alpha_of(None, manifest.probes)))
         findings += _log_findings(run)
-    findings = _refuse_pinned(run, findings)
+    findings = blame_replicas(_refuse_pinned(run, findings))
     findings += _unmet_requirements(run, findings)
     findings = [_with_reproduce(run, _waived(run, finding)) for finding in findings]
     not_covered = coverage.not_covered(run, by_probe)
@@ -90,10 +92,7 @@ def _run_findings(run: Run) -> Iterator[Finding]:
         shared, dropped = len(manifest.prompts), manifest.dropped_prompts
         summary = f"paired on {shared} shared prompts; {dropped} dropped"
         yield Finding("run.pairing", CANDIDATE, Status.INFO, summary, {"shared": shared, "dropped": dropped})
-    for name, arm in manifest.arms.items():
-        if arm.server.refuses:
-            summary = f"the server refuses {', '.join(arm.server.refuses)}, so requests went without"
-            yield Finding("run.extensions", name, Status.INFO, summary, {"refused": list(arm.server.refuses)})
+    yield from endpoint_findings(run)
 
 
 def _log_scan(run: Run, arm: str) -> "LogScan | None":

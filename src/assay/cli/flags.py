@@ -61,7 +61,8 @@ def _flag(option: Option) -> Callable[[Command], Command]:
     if isinstance(option.default, bool):
         return click.option(name, is_flag=True, default=None, help=option.help)
     kind = option.annotation.__origin__
-    choices = click.Choice(get_args(kind), case_sensitive=False) if get_origin(kind) is Literal else None
+    literal = next((one for one in (kind, *get_args(kind)) if get_origin(one) is Literal), None)
+    choices = click.Choice(get_args(literal), case_sensitive=False) if literal else None
     paths = click.Path() if option.metavar in ("FILE", "RUN", "DIR") else None
     shown = (
         f" Default: {option.default:g}." if type(option.default) in (int, float) and option.default else ""

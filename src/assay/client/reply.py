@@ -1,17 +1,24 @@
 """Parses an exchange into a reply. It never raises: whatever is wrong becomes the reply's `failure`."""
 
 import base64
+import contextlib
 import hashlib
 
 from msgspec.structs import replace
 
 from assay.asks import Ask
-from assay.client.protocols import errors, openai_asks, openai_replies, wire
-from assay.records import CANCELLED, CUT_OFF, HUNG_UP, Breakdown, Exchange, Reply, Request
+from assay.chat.from_responses import BAD_SHAPE
+from assay.client.protocols import openai_asks, replies, wire
+from assay.client.protocols.registry import protocol_at
+from assay.records import CANCELLED, CUT_OFF, HUNG_UP, NOT_SENT, Breakdown, Exchange, Reply, Request
 
 GENERATION_PATHS = ("/chat/completions", "/completions")
-_EVENT_PATHS = ("/v1/messages", "/v1/responses")
-_ENDED_BY_ASSAY = {CUT_OFF: Breakdown.CUT_OFF, CANCELLED: Breakdown.CANCELLED, HUNG_UP: Breakdown.HUNG_UP}
+_ENDED_BY_ASSAY = {
+    CUT_OFF: Breakdown.CUT_OFF,
+    CANCELLED: Breakdown.CANCELLED,
+    HUNG_UP: Breakdown.HUNG_UP,
+    NOT_SENT: Breakdown.NOT_SENT,
+}
 
 
 def raw_bytes(exchange: Exchange) -> bytes:
@@ -23,15 +30,15 @@ def raw_bytes(exchange: Exchange) -> bytes:
         return b""
 
 
-def _is_chat_or_completion(request: Request) -> bool:
-    return request.path.startswith("/v1/") and request.path.endswith(GENERATION_PATHS)
-
-
 def ask_of(request: Request) -> Ask:
     """What a stored request asks. It is empty for one that is no chat or completion."""
-    if not _is_chat_or_completion(request):
+    protocol, body = protocol_at(request.path), request.body or {}
+    if protocol is None:
         return Ask()
-    return openai_asks.read(request.body or {}).but(opens_reasoning=request.opens_reasoning)
+    if not request.unsendable:  # One that was never translated is stored as a chat.
+        with contextlib.suppress(*BAD_SHAPE):
+            body = protocol.to_chat(body)
+    return openai_asks.read(body).but(opens_reasoning=request.opens_reasoning)
 
 
 def parse(exchange: Exchange) -> Reply:
@@ -54,10 +61,8 @@ def parse(exchange: Exchange) -> Reply:
         body = wire.whole_body(raw)
         failure = exchange.error or f"HTTP {exchange.http_status}: {wire.error_message(body)}"
         return replace(bare, failure=failure, breakdown=bare.breakdown or Breakdown.HTTP_ERROR, body=body)
-    if _is_chat_or_completion(request):
-        return openai_replies.read(bare, exchange, raw)
-    if bare.ok and request.path.endswith(_EVENT_PATHS) and (failed := errors.failure_of_events(raw)):
-        bare = replace(bare, breakdown=failed[0], failure=failed[1])
+    if protocol := protocol_at(request.path):
+        return replies.read(bare, exchange, raw, protocol.reader)
     return replace(bare, body=wire.whole_body(raw))
 
 

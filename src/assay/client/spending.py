@@ -7,12 +7,14 @@ import msgspec
 
 from assay.records import Exchange, Request
 
-_LIMIT_NAMES = ("max_tokens", "max_completion_tokens", "n_predict", "max_new_tokens")
+_LIMIT_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict", "max_new_tokens")
 _TEMPLATE_TOKENS = 512  # A chat template may add a system prompt of its own.
 _BYTES_A_TOKEN = 4
+_CACHE_COUNTS = ("cache_read_input_tokens", "cache_creation_input_tokens")  # no part of input_tokens
 _USUAL_REPLY_TOKENS = 128
-_PROMPT_COUNT = re.compile(r'"(?:prompt_tokens|tokens_evaluated)": ?(\d{1,9})')
-_OUTPUT_COUNT = re.compile(r'"(?:completion_tokens|tokens_predicted)": ?(\d{1,9})')
+_PROMPT_COUNTS = ("prompt_tokens", "tokens_evaluated", "input_tokens")
+_OUTPUT_COUNTS = ("completion_tokens", "tokens_predicted", "output_tokens")
+_COUNT = re.compile(r'"\w+": ?(\d{1,9})')
 
 
 class Tokens(NamedTuple):
@@ -26,7 +28,7 @@ def most_tokens(request: Request) -> Tokens:
     nested = body.get("sampling_params")
     fields = body | nested if isinstance(nested, dict) else body
     limits = [limit for name in _LIMIT_NAMES if type(limit := fields.get(name)) is int]
-    if not limits or request.path.endswith(("/tokenize", "/apply-template")):
+    if not limits or request.unsendable or request.path.endswith(("/tokenize", "/apply-template")):
         return Tokens(0, 0)
     choices = body["n"] if type(body.get("n")) is int else 1
     return Tokens(len(msgspec.json.encode(body)) + _TEMPLATE_TOKENS, max(limits) * max(choices, 1))
@@ -43,16 +45,18 @@ def tokens_spent(exchange: Exchange) -> Tokens:
     """By the server's last count. Where it gave none, the most that it can have been."""
     if exchange.http_status not in (200, None):
         return Tokens(0, 0)
-    prompt = _last(_PROMPT_COUNT, exchange.raw, ('"prompt_tokens"', '"tokens_evaluated"'))
-    output = _last(_OUTPUT_COUNT, exchange.raw, ('"completion_tokens"', '"tokens_predicted"'))
+    prompt, output = _last(exchange.raw, *_PROMPT_COUNTS), _last(exchange.raw, *_OUTPUT_COUNTS)
+    if prompt is not None and exchange.request.path.endswith("/messages"):
+        prompt += sum(_last(exchange.raw, name) or 0 for name in _CACHE_COUNTS)
     if prompt is not None and output is not None and exchange.error is None:
         return Tokens(prompt, output)
     most = most_tokens(exchange.request)
     return Tokens(most.prompt if prompt is None else prompt, most.output)
 
 
-def _last(count: re.Pattern[str], raw: str, names: tuple[str, ...]) -> int | None:
+def _last(raw: str, *names: str) -> int | None:
     for name in names:
-        if found := count.match(raw, max(raw.rfind(name), 0)):
+        place = raw.rfind(f'"{name}"')
+        if place >= 0 and (found := _COUNT.match(raw, place)):
             return int(found[1])
     return None

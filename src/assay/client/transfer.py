@@ -12,7 +12,7 @@ from assay.records import CUT_OFF as CUT_OFF
 
 MAX_REPLY_BYTES = 256 * 2**20
 CONNECT_TIMEOUT_S = 15
-RETRY_HEADERS = ("retry-after-ms", "retry-after")
+RETRY_HEADERS = ("retry-after-ms", "retry-after", "location")
 
 
 class CannotConnect(ServerError):
@@ -52,7 +52,7 @@ class Transfer:
     pieces: list[bytes] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
     times: list[float] = field(default_factory=list)
-    retry_after: dict[str, str] = field(default_factory=dict)  # the reply's headers that say when to return
+    retry_after: dict[str, str] = field(default_factory=dict)  # its headers that say when or where to return
     look_at_events: float = math.inf  # `look` is called once this many events have come, and may move it
     look: Callable[[], None] = lambda: None
     urgent: bool = False  # something waits for its events, so reads must not be batched

@@ -16,12 +16,13 @@ from msgspec.structs import replace
 from assay.client.in_flight import InFlight
 from assay.client.plain_route import PlainRoute
 from assay.client.protocols.errors import is_only_a_rate_limit
+from assay.client.protocols.registry import CHAT, PROTOCOLS, Protocol, protocol_at
 from assay.client.secrets import Masker, is_loopback, public_url, request_headers
 from assay.client.throttling import Throttle
 from assay.client.transfer import CUT_OFF, MAX_REPLY_BYTES, CannotConnect, Route, Transfer, Unreachable
 from assay.client.watching import Watch, Watcher
 from assay.errors import InputError
-from assay.records import CANCELLED, HUNG_UP, THROTTLED, Exchange, Request
+from assay.records import CANCELLED, HUNG_UP, NOT_SENT, THROTTLED, Api, Exchange, Request, printable
 from assay.settings import Settings
 
 _HEADERS = {
@@ -35,6 +36,9 @@ _SLOWEST_TOKEN_S = 1.0
 # Prefill is silent too, so a longer request gets one more stall time-out for each of these.
 _PREFILL_BYTES = 8192
 _UNWATCHED = Watch()
+_AFTER_THE_ROOT = re.compile(
+    r"(/v1(/models|/completions)?|(/v1)?/(chat/completions|responses|messages))?/*$", re.I
+)
 
 
 def _nothing() -> None:
@@ -55,8 +59,19 @@ def root_url(url: str) -> str:
         raise InputError(
             f"{shown!r} is not a server's URL. Give one like http://127.0.0.1:8000, with no query."
         )
-    path = re.sub(r"(/v1(/models|/completions|/chat/completions)?)?/*$", "", parts.path, count=1, flags=re.I)
+    path = _AFTER_THE_ROOT.sub("", parts.path, count=1)
     return f"{parts.scheme}://{parts.netloc}{path}"
+
+
+def chosen_api(url: str, settings: Settings) -> Api:
+    """By the route that the URL ends in, or else by --api."""
+    path = url.strip().rstrip("/").lower()
+    named = next((protocol.api for protocol in PROTOCOLS.values() if path.endswith(protocol.route)), None)
+    if named and settings.api and named != settings.api:
+        raise InputError(
+            f"The URL ends in {PROTOCOLS[named].route}, and --api is {settings.api}. Leave one of them out."
+        )
+    return named or Api(settings.api or Api.CHAT)
 
 
 def encode_body(request: Request) -> bytes:
@@ -69,6 +84,13 @@ def _route(url: str, headers: dict[str, str], proxy: str | None) -> Route:
     from assay.client.session_route import SessionRoute  # aiohttp is slow to import.
 
     return SessionRoute(url, headers, proxy)
+
+
+def _with_its_headers(headers: dict[str, str], protocol: Protocol) -> dict[str, str]:
+    """The user's own headers win."""
+    scheme, _, key = headers.get("authorization", "").partition(" ")
+    keyed = {protocol.key_header: key} if protocol.key_header and scheme == "Bearer" else {}
+    return _HEADERS | dict(protocol.headers) | keyed | headers
 
 
 def _max_events(request: Request) -> int:
@@ -91,7 +113,7 @@ class Transport:
         An address that came from a stored file is not `typed`. `hide` are further keys to mask in replies.
         """
         root = root_url(url)
-        self.url = public_url(root)
+        self.url, self.api = public_url(root), chosen_api(url, settings)
         self._settings = settings
         # Gives another process its own way to the same server.
         self.reopen = partial(Transport, url, settings, direct=direct, typed=typed, hide=tuple(hide))
@@ -104,12 +126,23 @@ class Transport:
         inherited = None if proxy_bypass(urlsplit(self.url).netloc) else getproxies().get(parts.scheme)
         proxy = None if direct else settings.proxy or inherited
         self._proxy = proxy and (proxy if "://" in proxy else f"http://{proxy}")
-        self._route = _route(self.url, _HEADERS | headers, self._proxy)
+        self._headers = headers
+        self._routes: dict[Api, Route] = {}
         self.throttle = Throttle()
         self._in_flight = InFlight()
 
     async def close(self) -> None:
-        await self._route.close()
+        for route in self._routes.values():
+            await route.close()
+
+    def _route_to(self, path: str) -> Route:
+        """Each API has its own headers. Other paths, such as the list of models, get those of the run's."""
+        protocol = protocol_at(path) or PROTOCOLS[self.api]
+        if protocol.api not in self._routes:
+            self._routes[protocol.api] = _route(
+                self.url, _with_its_headers(self._headers, protocol), self._proxy
+            )
+        return self._routes[protocol.api]
 
     async def send(
         self,
@@ -134,12 +167,16 @@ class Transport:
             elapsed_s=0.0,
             http_status=None,
         )
+        if request.unsendable:
+            return replace(blank, started_at=time.time(), error=f"{NOT_SENT}: {request.unsendable}")
         return await self.throttle.send(lambda: self._attempt(blank, body, watch))
 
     async def _attempt(self, blank: Exchange, body: bytes, watch: Watch) -> tuple[Exchange, dict[str, str]]:
         request, watcher = blank.request, Watcher(watch)
         blank, now = replace(blank, started_at=time.time()), time.perf_counter()
         transfer = Transfer(now, now, _max_events(request), request.cancel_after_events)
+        # Events are counted as a chat's, so that the nth token is the same event in every API.
+        transfer.events = CHAT.opening_events - (protocol_at(request.path) or CHAT).opening_events
 
         def look() -> None:
             if reason := watcher.look(transfer.events, lambda: self._filled(blank, transfer)):
@@ -162,6 +199,10 @@ class Transport:
             transfer.look = (
                 _nothing  # `look` refers back to the transfer, which would keep the reply in memory.
             )
+        if 300 <= (transfer.status or 0) < 400 and (address := transfer.retry_after.get("location")):
+            # Following it would hand the key to whatever host it names.
+            shown = printable(public_url(address.partition("?")[0])[:200])
+            transfer.error = f"HTTP {transfer.status}: it redirects to {shown}, and Assay follows no redirect"
         exchange = self._filled(blank, transfer)
         return replace(exchange, in_flight=company.most, beside=company.names), transfer.retry_after
 
@@ -197,7 +238,7 @@ class Transport:
         silence_s = self._settings.stall_timeout + unseen_tokens * _SLOWEST_TOKEN_S
         prefill_s = self._settings.stall_timeout * (len(body) // _PREFILL_BYTES)
         sent = None if request.body is None else body
-        task = asyncio.ensure_future(self._route.fetch(request.path, sent, transfer))
+        task = asyncio.ensure_future(self._route_to(request.path).fetch(request.path, sent, transfer))
         try:
             while not task.done():
                 now = time.perf_counter()

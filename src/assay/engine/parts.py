@@ -4,7 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from assay.engine.api.bodies import Generation, Object
+from assay.engine.api.messages_api import MessagesApi
 from assay.engine.api.prompts import Prompter
+from assay.engine.api.responses_api import ResponsesApi
 from assay.engine.decoder import Decoder
 from assay.engine.drafters.base import Drafter
 from assay.engine.grammar.base import Backend
@@ -24,6 +27,10 @@ def _as_is(part: T) -> T:
     return part
 
 
+def _as_counted(body: Generation, counts: Object) -> Object:
+    return counts
+
+
 @dataclass(frozen=True)
 class Parts:
     """Classes to instantiate, then wrappers for the parts that are loaded from files."""
@@ -37,6 +44,9 @@ class Parts:
     sequence: type[Sequence] = Sequence
     guide: type[Guide] = Guide
     writer: type[Writer] = Writer
+    responses_api: type[ResponsesApi] = ResponsesApi
+    messages_api: type[MessagesApi] = MessagesApi
     model: Callable[[Model], Model] = _as_is
     drafter: Callable[[Drafter], Drafter] = _as_is
     backend: Callable[[Backend], Backend] = _as_is
+    usage: Callable[[Generation, Object], Object] = _as_counted  # the counts that a reply reports

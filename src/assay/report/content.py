@@ -22,6 +22,8 @@ _HEADLINES = (
     "perplexity.",
     "tasks.score",
     "run.budget",
+    "load.client",
+    "load.trace",
 )
 _AREAS = {
     "acceptance": "speculative drafts",
@@ -29,6 +31,7 @@ _AREAS = {
     "completion": "ordinary replies",
     "context": "long prompts",
     "distribution": "token probabilities",
+    "load": "answers under load",
     "log": "the server's log",
     "protocol": "the API's format",
     "reasoning": "reasoning blocks",
@@ -64,7 +67,10 @@ def is_known(finding: Finding) -> bool:
 def is_headline(finding: Finding) -> bool:
     """Worth a line at the top, though it does not gate."""
     measured = finding.status in (Status.PASS, Status.INFO) and finding.check.startswith(_HEADLINES)
-    return measured or is_known(finding)
+    is_of_a_soak = (
+        finding.check == "load.answers" and finding.status is Status.PASS and finding.figures["is_soak"]
+    )
+    return measured or is_known(finding) or is_of_a_soak
 
 
 def label(finding: Finding) -> str:

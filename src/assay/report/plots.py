@@ -8,6 +8,7 @@ from typing import Any
 
 from assay.evidence.matrix import Row
 from assay.records import BASELINE, CANDIDATE, Finding, Result
+from assay.report import soak
 from assay.report.canvas import BAD, MUTED, SERIES, Plot, Point, draw, errors, forest, legend, series, short
 from assay.report.content import Cell, task_scores
 
@@ -24,6 +25,7 @@ def run_plots(result: Result) -> list[Plot]:
 
     return [
         *_speed(having("speed.decode", "tokens_per_s")),
+        *soak.plots(result),
         *_evidence(having("distribution.", "trace")),
         *_acceptance(having("acceptance.length", "by_position")),
         *_scores([f for f in having("tasks.", "difference") if f.check != "tasks.acceptance"]),

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from assay.evidence.manifest import Manifest
 from assay.probes.framework.registry import value_of
 from assay.records import BASELINE, CANDIDATE, Finding, Result, Status, share_text
+from assay.report import soak
 
 NOT_MEASURED = "not measured"
 DIVERGENCE = "distribution.divergence"
@@ -72,8 +73,11 @@ def rows(manifest: Manifest | None, result: Result) -> list[Row]:
     scores = list(_scores(result))
     if manifest is None:
         return scores
+    if manifest.probes == ("load",):
+        return list(_loads(result))
     found = [*(scores or [Row("Task scores")]), *_perplexity(result), *_closeness(manifest, result)]
-    found += [*_speeds(result), *_acceptance(result), _capacity(manifest), *_memory(manifest)]
+    found += [*_speeds(result), *_loads(result), *_acceptance(result)]
+    found += [_capacity(manifest), *_memory(manifest)]
     return found if BASELINE in manifest.arms else [row for row in found if row.measured]
 
 
@@ -85,6 +89,8 @@ def notes(table: list[Row], result: Result) -> list[str]:
         lines.append(_SCALE.format_map(_figures(result, DIVERGENCE)))
     if "speed.throughput" in shown:
         lines.append(_GOODPUT)
+    if soak.FIGURES in shown:
+        lines.append(soak.note(result))
     if any(" to " in row.change for row in table):
         lines.append(_RANGES)
     return lines
@@ -214,6 +220,12 @@ def _speed(result: Result, speed: _Speed, level: int) -> Row:
     if abs(ratio - 1) < _LEAST_CHANGE and trend is not Trend.UNCLEAR:
         trend = Trend.NEUTRAL
     return replace(row, change=change, trend=trend, phrase=phrase if abs(ratio - 1) >= _LEAST_CHANGE else "")
+
+
+def _loads(result: Result) -> Iterator[Row]:
+    for name, cells in soak.lines(result):
+        theirs, ours = (cells.get(arm, NOT_MEASURED) for arm in (BASELINE, CANDIDATE))
+        yield Row(name, theirs, ours, checks=(soak.FIGURES,))
 
 
 def _acceptance(result: Result) -> Iterator[Row]:

@@ -10,7 +10,7 @@ from assay.client.dialects.scoring import Scoring
 from assay.client.protocols.wire import count
 from assay.client.protocols.wire import dig as dig
 from assay.client.protocols.wire import text as text
-from assay.records import Reply, Request, Speculation
+from assay.records import Api, Reply, Request, Speculation
 
 Fields = dict[str, Any]
 # In /v1/models: vLLM and SGLang, OpenRouter, Dynamo, LiteLLM.
@@ -31,6 +31,7 @@ class Dialect:
     continuous_usage: ClassVar[bool] = True
     acceptance_fields: ClassVar[Fields] = {}
     effort_via_template: ClassVar[bool] = False  # the top-level field alone may not reach the template
+    also_reads: ClassVar[dict[Api, tuple[str, ...]]] = {}  # fields of its chats, on APIs that lack them
     thinking_budget_field: ClassVar[str | None] = None
     repetition_penalty_field: ClassVar[str] = "repetition_penalty"
     default_penalty_advice: ClassVar[str] = ""  # where a penalty applies unasked and no request can stop it
@@ -38,6 +39,23 @@ class Dialect:
     omits_counts_without_drafts: ClassVar[bool] = False  # so a reply with no draft counts drafted nothing
     scoring: ClassVar[Scoring] = Scoring()  # how it samples token ids, and scores given ones
     cache_reset_advice: ClassVar[str] = "No route that resets its cache is known, so restart the server."
+
+    def recognises(self, entry: Fields) -> bool:
+        """By the first entry of /v1/models."""
+        return entry.get("owned_by") in self.owners
+
+    def default_model(self, entries: list[Fields], says: Fields) -> Fields | None:
+        """The entry to audit when the user names none. None if nothing marks one out."""
+        bases = [entry for entry in entries if not entry.get("parent")] or entries
+        loaded = [entry for entry in bases if dig(entry, "status", "value") == "loaded"] or bases
+        return loaded[0] if len({text(entry.get("root")) or entry["id"] for entry in loaded}) == 1 else None
+
+    def most_output_tokens(self, entry: Fields) -> int | None:
+        """As LiteLLM and OpenRouter state it."""
+        stated = count(entry, "max_output_tokens") or count(
+            entry.get("top_provider"), "max_completion_tokens"
+        )
+        return stated if stated and stated > 0 else None
 
     def evidence_fields(self, *, chat: bool, stream: bool) -> Fields:
         """Asks for the token ids and the rendered prompt."""

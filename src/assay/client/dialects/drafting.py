@@ -80,6 +80,22 @@ def of_reply(reply: Reply) -> Drafting | None:
         return Drafting(
             Definition.ESTIMATE, tokens, max(1, tokens - accepted), count(timings, "draft_n"), accepted
         )
+    return _of_tensorrt(dig(reply.body, "choices", 0), reply.usage.completion_tokens)
+
+
+def _of_tensorrt(choice: Any, tokens: int | None) -> Drafting | None:
+    """Older builds give only the mean, which is 1 where nothing is drafted, and where nothing is accepted."""
+    counts = dig(choice, "speculative_decoding")
+    steps, accepted = count(counts, "num_spec_steps"), count(counts, "total_accepted_draft_tokens")
+    if steps is not None and accepted is not None:
+        drafted, positions = (
+            count(counts, "total_draft_tokens"),
+            _by_position(counts.get("acceptance_histogram")),
+        )
+        return Drafting(Definition.PER_DRAFT, steps + accepted, steps, drafted, accepted, positions)
+    mean = dig(choice, "avg_decoded_tokens_per_iter")
+    if tokens and isinstance(mean, int | float) and 1 < mean <= tokens:
+        return Drafting(Definition.PER_VERIFY, tokens, round(tokens / mean))
     return None
 
 

@@ -14,7 +14,7 @@ from assay.client.dialects.scoring import (
     token_ids,
 )
 from assay.client.protocols.wire import count
-from assay.records import Reply, Request, Speculation
+from assay.records import Api, Reply, Request, Speculation
 
 
 class LlamaCppScoring(Scoring):
@@ -86,6 +86,17 @@ class LlamaCpp(Dialect):
     chunk_counts: ClassVar[Fields] = {"timings_per_token": True}
     continuous_usage = False
     effort_via_template = True
+    also_reads: ClassVar[dict[Api, tuple[str, ...]]] = {
+        Api.RESPONSES: (
+            *neutral_sampling,
+            "seed",
+            "top_k",
+            "ignore_eos",
+            "cache_prompt",
+            "chat_template_kwargs",
+        ),
+        Api.MESSAGES: ("chat_template_kwargs",),
+    }
     thinking_budget_field = "thinking_budget_tokens"
     omits_counts_without_drafts = True
     lacks_extensions = ("min_tokens",)

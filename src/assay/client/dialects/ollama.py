@@ -25,6 +25,9 @@ class Ollama(Dialect):
         "Ollama applies one by default: put `PARAMETER repeat_penalty 1.0` in the Modelfile to end it."
     )
 
+    def default_model(self, entries: list[Fields], says: Fields) -> Fields | None:
+        return super().default_model([entry for entry in entries if _loaded(entry, says)] or entries, says)
+
     def version(self, says: Fields) -> str | None:
         return text(dig(says, "/api/version", "version"))
 

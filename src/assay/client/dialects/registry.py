@@ -3,14 +3,28 @@
 from functools import cache
 
 from assay.client.dialects.base import Dialect
+from assay.client.dialects.dynamo import Dynamo
+from assay.client.dialects.litellm import LiteLlm
 from assay.client.dialects.llamacpp import LlamaCpp
+from assay.client.dialects.mlx import MlxLm
 from assay.client.dialects.ollama import Ollama
 from assay.client.dialects.sglang import Sglang
+from assay.client.dialects.tensorrt import TensorRt
 from assay.client.dialects.vllm import Engine, Vllm
 from assay.errors import UnknownName
 from assay.plug_ins import plug_ins
 
-DIALECTS: tuple[Dialect, ...] = (Vllm(), Engine(), Sglang(), LlamaCpp(), Ollama())
+DIALECTS: tuple[Dialect, ...] = (
+    Vllm(),
+    Engine(),
+    Sglang(),
+    LlamaCpp(),
+    Ollama(),
+    LiteLlm(),
+    TensorRt(),
+    Dynamo(),
+    MlxLm(),
+)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""SGLang. Written from its source; it has not been run against this adapter."""
+"""SGLang. Its speculation is read as its source describes it; the rest has been run."""
 
 from collections.abc import Iterator
 from typing import Any, ClassVar
@@ -42,7 +42,7 @@ def _simulated(scheduler: Any) -> str | None:
 
 
 class SglangScoring(Scoring):
-    """Only the native route names logprobs by id. Written from SGLang's source; never run against it."""
+    """Only the native route names logprobs by id."""
 
     def sample(
         self, server: Sender, prompt: str | list[int], max_tokens: int, seed: int, **given: Any

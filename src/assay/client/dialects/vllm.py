@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from assay.client.dialects.base import Dialect, Fields, dig, text
 from assay.client.metrics import samples
 from assay.client.protocols.wire import count
-from assay.records import Reply, Request, Speculation
+from assay.records import Api, Reply, Request, Speculation
 
 _SERVER_INFO = "/server_info?config_format=json"
 
@@ -80,3 +80,7 @@ class Vllm(Dialect):
 class Engine(Vllm):
     name = "assay"
     owners = ("assay",)
+    also_reads: ClassVar[dict[Api, tuple[str, ...]]] = dict.fromkeys(
+        (Api.RESPONSES, Api.MESSAGES),
+        (*Vllm.neutral_sampling, "seed", "top_k", "ignore_eos", "cache_salt", "chat_template_kwargs"),
+    )

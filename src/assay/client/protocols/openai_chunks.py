@@ -1,10 +1,10 @@
 """Joins the chunks of a chat or completions reply, choice by choice. A whole reply is one chunk."""
 
 import json
-from typing import Any
+from typing import Any, ClassVar
 
 from assay.client.protocols import sse, wire
-from assay.records import Breakdown, Logprob, ToolCall, excerpt
+from assay.records import Breakdown, Ending, Logprob, ToolCall, Usage, excerpt
 
 _CHAT_CHUNK = "chat.completion.chunk"
 
@@ -42,13 +42,16 @@ class Choice:
         if characters and finished:
             self.defects.append("output arrived after the finish reason")
         if (ids := choice.token_ids or choice.response_token_ids) is not None:
-            self.token_ids = self.token_ids or []
-            self.token_ids += ids
+            self.add_ids(ids)
         if choice.logprobs:
             self.logprobs = self.logprobs or []
             self.logprobs += wire.read_logprobs(choice.logprobs)
         if characters:
             self.output.append((end, characters, self._tokens_so_far(chunk)))
+
+    def add_ids(self, ids: list[int]) -> None:
+        self.token_ids = self.token_ids or []
+        self.token_ids += ids
 
     def _tokens_so_far(self, chunk: wire.Chunk) -> int | None:
         counted = None
@@ -118,6 +121,20 @@ def _check_numbering(what: str, by_index: dict[int, Any], defects: list[str]) ->
 class Chunks:
     """All that a reply's chunks have said."""
 
+    endings: ClassVar[dict[str | None, Ending]] = {
+        None: Ending.MISSING,
+        "": Ending.MISSING,
+        "stop": Ending.STOP,
+        "length": Ending.LIMIT,
+        "tool_calls": Ending.TOOL_CALLS,
+        "function_call": Ending.TOOL_CALLS,
+        "content_filter": Ending.FILTERED,
+        "error": Ending.GAVE_UP,
+        "abort": Ending.GAVE_UP,
+        "aborted": Ending.GAVE_UP,
+        "insufficient_system_resource": Ending.GAVE_UP,  # DeepSeek
+    }
+
     def __init__(self, streamed: bool) -> None:
         self.streamed = streamed
         self.choices: dict[int, Choice] = {}
@@ -148,9 +165,7 @@ class Chunks:
         try:
             chunk = wire.decode_chunk(data)
             if chunk.error or chunk.object == "error":
-                self.errors.append(wire.decode_json(data))
-                message = f"error event: {wire.error_message(self.errors[0])}"
-                self.failure = self.failure or (Breakdown.ERROR_EVENT, message)
+                self.errored(wire.decode_json(data))
             if chunk.usage:
                 self.usage = chunk.usage
             if chunk.prompt_token_ids or chunk.prompt_text:
@@ -160,10 +175,18 @@ class Chunks:
                 self._add_choice(end, chunk, choice)
             if chunk.timings or chunk.metrics or chunk.sglext:
                 self._add_extras(chunk)
+            if chunk.nvext and chunk.nvext.completion_token_ids and 0 in self.choices:
+                self.choices[0].add_ids(chunk.nvext.completion_token_ids)
         except ValueError as error:
-            shown = excerpt(data[:200].decode(errors="replace"), 60)
-            message = f"malformed reply {shown}: {str(error)[:100]}"
-            self.failure = self.failure or (Breakdown.MALFORMED, message)
+            self.malformed(data, error)
+
+    def errored(self, error: Any) -> None:
+        self.errors.append(error)
+        self.failure = self.failure or (Breakdown.ERROR_EVENT, f"error event: {wire.error_message(error)}")
+
+    def malformed(self, data: bytes, error: ValueError) -> None:
+        shown = excerpt(data[:200].decode(errors="replace"), 60)
+        self.failure = self.failure or (Breakdown.MALFORMED, f"malformed reply {shown}: {str(error)[:100]}")
 
     def _add_choice(self, end: int, chunk: wire.Chunk, choice: wire.Choice) -> None:
         index = choice.index or 0
@@ -176,6 +199,11 @@ class Chunks:
             self.defects.append(f"a chunk's object is not {_CHAT_CHUNK}, so the official client drops it")
         if choice.prompt_token_ids and not index:
             self.prompt_token_ids = choice.prompt_token_ids
+        if not index and (choice.speculative_decoding or choice.avg_decoded_tokens_per_iter):
+            figures = ("speculative_decoding", "avg_decoded_tokens_per_iter")
+            self.extras["choices"] = [
+                {name: getattr(choice, name) for name in figures}
+            ]  # as in a whole reply
         self.choices[index].add(end, chunk, choice)
 
     def _add_extras(self, chunk: wire.Chunk) -> None:
@@ -188,6 +216,15 @@ class Chunks:
             for index, output_ids in enumerate(ids.output_ids or ()):
                 if index in self.choices:
                     self.choices[index].token_ids = output_ids
+
+    def ending(self, choice: Choice) -> Ending:
+        return self.endings.get(choice.finish_reason, Ending.UNKNOWN)
+
+    def counted(self) -> Usage:
+        return wire.read_usage(self.usage, self.extras.get("timings"))
+
+    def usage_asked(self, body: dict[str, Any]) -> bool:
+        return not self.streamed or bool(wire.dig(body, "stream_options", "include_usage"))
 
     def lapses(self) -> tuple[str, ...]:
         """What only strict clients mind in a chat stream."""

@@ -39,6 +39,14 @@ class Choice(Struct, gc=False):
     token_ids: list[int] | None = None
     response_token_ids: list[int] | None = None
     prompt_token_ids: list[int] | None = None
+    speculative_decoding: dict[str, Any] | None = None  # TensorRT-LLM, as is the next
+    avg_decoded_tokens_per_iter: float | None = None
+
+
+class Nvext(Struct, gc=False):
+    """Dynamo's additions."""
+
+    completion_token_ids: list[int] | None = None
 
 
 class Chunk(Struct, gc=False):
@@ -54,6 +62,7 @@ class Chunk(Struct, gc=False):
     timings: dict[str, Any] | None = None
     metrics: dict[str, Any] | None = None
     sglext: dict[str, Any] | None = None
+    nvext: Nvext | None = None
 
 
 _decode_chunk = msgspec.json.Decoder(Chunk).decode

@@ -5,6 +5,8 @@ import time
 from dataclasses import replace
 from itertools import chain
 
+import msgspec
+
 from assay.chat.parsers.events import CallDelta, Event
 from assay.chat.parsers.output import collect
 from assay.engine.api.bodies import ApiError, Chat, Completion, Generation, Object
@@ -21,10 +23,15 @@ def _score_count(request: Request) -> int:
     return len(request.prompt) * (request.prompt_logprobs or 0) + request.max_tokens * (request.logprobs or 0)
 
 
+def encode_event(event: Object) -> bytes:
+    return b"data: " + msgspec.json.encode(event) + b"\n\n"
+
+
 class Reply:
     prefix: str
     whole_object: str
     chunk_object: str
+    last_event = b"data: [DONE]\n\n"
 
     def __init__(self, engine: Engine, body: Generation, requests: list[Request]) -> None:
         if body.n * sum(map(_score_count, requests)) > _MAX_SCORES:
@@ -74,6 +81,13 @@ class Reply:
             [chunk, self._chunk([]) | self._totals()] if options.include_usage and self.finished else [chunk]
         )
 
+    def encode(self, event: Object) -> bytes:
+        return encode_event(event)
+
+    def failure(self, chat_error: Object) -> Object:
+        """The event that ends a stream on an error."""
+        return chat_error
+
     def _chunk(self, choices: list[Object]) -> Object:
         return self.head | {"object": self.chunk_object, "choices": choices}
 
@@ -97,7 +111,7 @@ class Reply:
         firsts, latest = sequences[:: self.options.n], [self.updates[sequence][-1] for sequence in sequences]
         prompt = sum(sequence.prompt_len for sequence in firsts)
         completion = sum(update.completion_tokens for update in latest)
-        return {
+        counts = {
             "prompt_tokens": prompt,
             "completion_tokens": completion,
             "total_tokens": prompt + completion,
@@ -106,6 +120,7 @@ class Reply:
                 "reasoning_tokens": sum(update.reasoning_tokens for update in latest)
             },
         }
+        return self.engine.parts.usage(self.options, counts)
 
 
 def _joined(updates: list[Update]) -> Update:

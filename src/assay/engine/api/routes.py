@@ -13,7 +13,10 @@ from prometheus_client import CollectorRegistry, generate_latest
 
 from assay.engine.api import bodies, status
 from assay.engine.api.bodies import ApiError, Object
+from assay.engine.api.messages_api import MessagesApi
+from assay.engine.api.other_apis import Translator
 from assay.engine.api.replies import ChatReply, CompletionReply, Reply
+from assay.engine.api.translated_replies import TranslatedReply
 from assay.engine.assembly import Engine
 from assay.engine.decoder import log
 from assay.engine.scheduler import QueueFull
@@ -22,6 +25,7 @@ from assay.errors import AssayError
 
 _SMALLEST_BODY_LIMIT = 2**20
 _BODY_BYTES_PER_TOKEN = 64
+_MESSAGES = "/v1/messages"
 _ERROR_TYPES = {
     401: "AuthenticationError",
     404: "NotFoundError",
@@ -32,10 +36,6 @@ _ERROR_TYPES = {
 
 def _json(content: object, code: int = 200) -> web.Response:
     return web.Response(body=msgspec.json.encode(content), status=code, content_type="application/json")
-
-
-def _event(content: object) -> bytes:
-    return b"data: " + msgspec.json.encode(content) + b"\n\n"
 
 
 def _error(message: str, code: int, param: str | None = None) -> Object:
@@ -62,7 +62,8 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
     except Exception as error:
         log.exception("Engine error: %s", error)
         message, code = f"{type(error).__name__}: {error}", 500
-    response = _json(_error(message, code, param), code)
+    body = _error(message, code, param)
+    response = _json(MessagesApi.error_body(body) if request.path == _MESSAGES else body, code)
     if code == HTTPStatus.TOO_MANY_REQUESTS:
         response.headers["Retry-After"] = "1"
     return response
@@ -80,6 +81,8 @@ class Routes:
         app.add_routes([
             web.post("/v1/chat/completions", self.chat),
             web.post("/v1/completions", self.completions),
+            web.post("/v1/responses", self.responses),
+            web.post(_MESSAGES, self.messages),
             web.get("/v1/models", self.models),
             web.post("/tokenize", self.tokenize),
             web.post("/apply-template", self.apply_template),
@@ -96,6 +99,8 @@ class Routes:
     async def authorise(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         if self.api_key and request.path != "/health":
             scheme, _, key = request.headers.get("Authorization", "").partition(" ")
+            if not scheme:  # Anthropic's clients
+                scheme, key = "bearer", request.headers.get("x-api-key", "")
             matches = hmac.compare_digest(key.encode(errors="replace"), self.api_key.encode(errors="replace"))
             if scheme.lower() != "bearer" or not matches:
                 raise ApiError(
@@ -120,6 +125,18 @@ class Routes:
         batch = isinstance(body.prompt, list) and not isinstance(body.prompt[0], int)
         self._check_count(body.n * (len(body.prompt) if batch else 1))
         return await self._generate(request, await asyncio.to_thread(CompletionReply, self.engine, body))
+
+    async def responses(self, request: web.Request) -> web.StreamResponse:
+        return await self._translate(request, self.engine.parts.responses_api)
+
+    async def messages(self, request: web.Request) -> web.StreamResponse:
+        return await self._translate(request, self.engine.parts.messages_api)
+
+    async def _translate(self, request: web.Request, api: type[Translator]) -> web.StreamResponse:
+        fields = await self._fields(request)
+        return await self._generate(
+            request, await asyncio.to_thread(TranslatedReply, self.engine, fields, api)
+        )
 
     def _check_count(self, count: int) -> None:
         if count > (limit := self.engine.config.max_running + self.engine.config.max_queued):
@@ -215,8 +232,8 @@ async def _stream(
     await response.prepare(request)
     try:
         async for update in updates():
-            await response.write(b"".join(map(_event, reply.chunks(update))))
+            await response.write(b"".join(map(reply.encode, reply.chunks(update))))
     except ApiError as error:
-        await response.write(_event(_error(str(error), error.status)))
-    await response.write_eof(b"data: [DONE]\n\n")
+        await response.write(reply.encode(reply.failure(_error(str(error), error.status))))
+    await response.write_eof(reply.last_event)
     return response

@@ -8,6 +8,7 @@ PROBE = Probe(
     collect=collect,
     judge=judge,
     options=NoOptions,
+    needs_greedy=False,
     order=65,
     needs_sense=True,
     weight=0.5,

@@ -8,6 +8,7 @@ PROBE = Probe(
     collect=collect,
     judge=judge,
     options=Options,
+    needs_greedy=False,
     order=70,
     needs_sense=True,
     weight=0.5,

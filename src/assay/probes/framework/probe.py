@@ -34,6 +34,7 @@ class Probe(Generic[Options]):
     weight: float = 1.0  # its share of the run's false-alarm budget
     format: int = 1  # of the keys, tags and notes that it stores; `ArmView.format` gives a run's
     needs_sense: bool = False  # it relies on what the model means, so it is skipped on a canary
+    needs_greedy: bool = True  # else its asks go without a temperature that the server refuses
     expected_statuses: tuple[int, ...] = ()  # HTTP refusals that it provokes, and judges itself
     # About how many prompt and reply tokens it costs on one arm, to estimate the time left.
     typical_tokens: Callable[[Settings, Options], tuple[int, int]] = lambda settings, options: (2000, 500)

@@ -7,7 +7,7 @@ from typing import Any
 from assay.probes.framework.causes import guess
 from assay.probes.framework.session import Arm
 from assay.probes.framework.view import ArmView, View
-from assay.records import Finding, Reply, Status
+from assay.records import Breakdown, Finding, Reply, Status
 
 LEAST_LIMIT_TOKENS = 16  # the least limit that every API takes
 # The others speak of the key, the clock, the load or the size. Gateways send 404 for "no route has tools",
@@ -18,7 +18,8 @@ _WITHOUT, _SHORTER = "refusal/without", "refusal/shorter"
 
 def refuses_fields(reply: Reply) -> bool:
     """The server objects to what the request holds."""
-    return reply.refused_in_stream or reply.http_status in _ABOUT_THE_FIELDS
+    unsendable = reply.breakdown is Breakdown.NOT_SENT
+    return unsendable or reply.refused_in_stream or reply.http_status in _ABOUT_THE_FIELDS
 
 
 def turned_away(reply: Reply) -> bool:
@@ -28,7 +29,7 @@ def turned_away(reply: Reply) -> bool:
 
 async def send_refusal_controls(arm: Arm, replies: list[Reply], **without_feature: Any) -> None:
     """If all `replies` were refused, asks why: with these changes to the ask, and with a small budget."""
-    if replies and all(map(refuses_fields, replies)):
+    if replies and all(refuses_fields(reply) and not reply.request.unsendable for reply in replies):
         ask = min(replies, key=lambda reply: reply.key).ask
         await arm.ask(_WITHOUT, ask.but(**without_feature))
         await arm.ask(_SHORTER, ask.but(max_tokens=LEAST_LIMIT_TOKENS, max_completion_tokens=None))

@@ -9,6 +9,7 @@ PROBE = Probe(
     collect=collect,
     judge=judge,
     options=NoOptions,
+    needs_greedy=False,
     order=42,
     needs_sense=True,
     weight=0.25,

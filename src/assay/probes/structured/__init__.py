@@ -10,6 +10,7 @@ PROBE = Probe(
     judge=judge,
     options=Options,
     preflight=preflight,
+    needs_greedy=False,
     order=40,
     weight=0.25,
     format=2,

@@ -10,6 +10,7 @@ PROBE = Probe(
     judge=judge,
     options=Options,
     preflight=preflight,
+    needs_greedy=False,
     order=41,
     needs_sense=True,
     weight=0.25,

@@ -1,4 +1,4 @@
-"""The bytes of a chat or completions reply, as a `Reply`."""
+"""The bytes of a reply in any API, as a `Reply`."""
 
 import re
 from bisect import bisect_left
@@ -8,39 +8,26 @@ from msgspec.structs import replace
 from assay.chat.reasoning import split_reasoning
 from assay.client.protocols import wire
 from assay.client.protocols.openai_chunks import Choice, Chunks
-from assay.records import Breakdown, Ending, Exchange, Reply, Timing
+from assay.records import Breakdown, Ending, Exchange, Reply, Timing, Usage
 
-_EVERYDAY_WORDS = frozenset({"model", "messages", "prompt", "stream", "n", "stop"})
-_ENDINGS = {
-    None: Ending.MISSING,
-    "": Ending.MISSING,
-    "stop": Ending.STOP,
-    "length": Ending.LIMIT,
-    "tool_calls": Ending.TOOL_CALLS,
-    "function_call": Ending.TOOL_CALLS,
-    "content_filter": Ending.FILTERED,
-    "error": Ending.GAVE_UP,
-    "abort": Ending.GAVE_UP,
-    "aborted": Ending.GAVE_UP,
-    "insufficient_system_resource": Ending.GAVE_UP,  # DeepSeek
-}
+_EVERYDAY_WORDS = frozenset({"model", "messages", "input", "prompt", "stream", "n", "stop"})
+_KIMI_K3, _KIMI_K3_OPENING_TOKENS = re.compile(r"kimi.?k3", re.IGNORECASE), 3
 
 
-def read(bare: Reply, exchange: Exchange, raw: bytes) -> Reply:
+def read(bare: Reply, exchange: Exchange, raw: bytes, reader: type[Chunks] = Chunks) -> Reply:
     """`bare` has what is known without reading the bytes, such as a broken connection."""
     streamed = bare.ask.stream and not raw.lstrip().startswith(b"{")
-    chunks = Chunks(streamed)
+    chunks = reader(streamed)
     chunks.read(raw)
     if bare.ask.stream and not streamed:
         chunks.defects.append("a stream was asked for, and one JSON body came")
-    options = (exchange.request.body or {}).get("stream_options")
     shared = replace(
         bare,
         refused_in_stream=streamed and _refuses_a_field(exchange, chunks),
         lapses=chunks.lapses() if streamed and bare.ask.is_chat else None,
         choices=len(chunks.choices),
-        usage_asked=not streamed or (isinstance(options, dict) and bool(options.get("include_usage"))),
-        usage=wire.read_usage(chunks.usage, chunks.extras.get("timings")),
+        usage_asked=chunks.usage_asked(exchange.request.body or {}),
+        usage=_with_unbilled(chunks, exchange),
         prompt_token_ids=chunks.prompt_token_ids,
         prompt_text=chunks.prompt_text,
         body=chunks.extras if streamed else wire.whole_body(raw),
@@ -48,7 +35,7 @@ def read(bare: Reply, exchange: Exchange, raw: bytes) -> Reply:
     if shared.ok and (failure := chunks.failure or _unfinished(chunks)):
         shared = replace(shared, breakdown=failure[0], failure=failure[1])
     choices = [choice for _, choice in sorted(chunks.choices.items())] or [Choice(streamed, [])]
-    first, *others = (_with_choice(shared, choice) for choice in choices)
+    first, *others = (_with_choice(shared, choice, chunks.ending(choice)) for choice in choices)
     return replace(
         first,
         other_choices=tuple(others),
@@ -57,13 +44,25 @@ def read(bare: Reply, exchange: Exchange, raw: bytes) -> Reply:
     )
 
 
+def _with_unbilled(chunks: Chunks, exchange: Exchange) -> Usage:
+    """Kimi K3's vendor does not bill the tokens that open a reply, so servers leave them out of usage."""
+    usage, ids = chunks.counted(), chunks.prompt_token_ids or ()
+    billed = usage.prompt_tokens or 0
+    if len(ids) - billed != _KIMI_K3_OPENING_TOKENS or (usage.cached_tokens or 0) > billed:
+        return usage
+    if not _KIMI_K3.search(str(wire.dig(exchange.request.body, "model"))):
+        return usage
+    total = usage.total_tokens and usage.total_tokens + _KIMI_K3_OPENING_TOKENS
+    return replace(usage, prompt_tokens=len(ids), total_tokens=total)
+
+
 def _unfinished(chunks: Chunks) -> tuple[Breakdown, str] | None:
     reasons = [choice.finish_reason for choice in chunks.choices.values()]
     if not (reasons and all(reasons)):
         what = "stream" if chunks.streamed else "reply"
         return Breakdown.NO_ENDING, f"the {what} ended with no finish reason"
     for reason in reasons:
-        if _ENDINGS.get(reason) is Ending.GAVE_UP:
+        if chunks.endings.get(reason) is Ending.GAVE_UP:
             return Breakdown.GAVE_UP, f"the server gave up, with finish reason {reason!r}"
     return None
 
@@ -76,7 +75,7 @@ def _refuses_a_field(exchange: Exchange, chunks: Chunks) -> bool:
     return wire.error_code(chunks.errors[0]) == 400 and bool(named - _EVERYDAY_WORDS)
 
 
-def _with_choice(shared: Reply, choice: Choice) -> Reply:
+def _with_choice(shared: Reply, choice: Choice, ending: Ending) -> Reply:
     content, field, calls = "".join(choice.content), "".join(choice.reasoning), choice.tool_calls()
     closed: bool | None
     if field:
@@ -93,7 +92,7 @@ def _with_choice(shared: Reply, choice: Choice) -> Reply:
         reasoning=reasoning,
         reasoning_closed=closed,
         tool_calls=calls,
-        ending=_ENDINGS.get(choice.finish_reason, Ending.UNKNOWN),
+        ending=ending,
         finish_reason=choice.finish_reason,
         token_ids=choice.token_ids,
         logprobs=None if choice.logprobs is None else tuple(choice.logprobs),

@@ -1,0 +1,77 @@
+"""Sends each case through each API, one request at a time: a batch would change greedy text."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from assay.oracles.confirmation import Decision
+from assay.probes.framework import Arm, NoOptions, Session, send_controlled
+from assay.probes.framework.control import confirm
+from assay.probes.framework.thinking import Mode
+from assay.probes.routes import pairs
+from assay.probes.routes.cases import CALL, CASES, Case, dictated_arguments
+from assay.probes.routes.pairs import AGAIN, OWN, Pair, key_of
+from assay.records import Api, Kind, Request
+
+_THOROUGH_TURNS = 3
+_TEXT_SUSPECTS = 2  # for each API; one proof is enough, and each costs many requests
+
+
+async def collect(session: Session[NoOptions]) -> None:
+    await session.each_arm(lambda arm: _Sender(session, arm).send_all())
+
+
+@dataclass(frozen=True)
+class _Sender:
+    session: Session[NoOptions]
+    arm: Arm
+
+    def request(self, through: str, case: Case, turn: int, fresh_try: int = 0) -> Request:
+        arm, number = self.arm, self.session.seed(turn, fresh_try)
+        mode = Mode(thinks=bool(arm.server.thinking_tokens) and not case.cut)
+        ask = mode.fit(arm, case.make(number).but(temperature=0, stream=case.stream), case.tokens)
+        tags = {"may_repeat": True, "arguments": dictated_arguments(number)}
+        if through in (OWN, AGAIN):
+            return arm.on(arm.server.api).request(ask, tags=tags, evidence=False)
+        # This probe applies the rules itself, so that no other check fails for an API that is not in use.
+        return arm.on(Api(through)).request(ask, kind=Kind.CONTROL, tags=tags, evidence=False)
+
+    async def send(self, through: str, case: Case, turn: int, fresh_try: int = 0) -> None:
+        key = key_of(through, case.name, turn, fresh_try)
+        await self.arm.record(key, self.request(through, case, turn, fresh_try))
+
+    async def send_all(self) -> None:
+        view = self.arm.view
+        for api in pairs.other_apis(view):
+            await self.send(api, CASES[0], 0)
+        offered = [api for api in pairs.other_apis(view) if not pairs.not_offered(view, api)]
+        for turn in range(_THOROUGH_TURNS if self.session.settings.thorough else 1) if offered else ():
+            for case in CASES:
+                for through in (OWN, *offered):
+                    await self.send(through, case, turn)
+        for api in offered:
+            sent = [pair for pair in pairs.pairs(view) if pair.api is api and pair.served]
+            await self.confirm_call(sent)
+            await self.confirm_text(sent)
+
+    async def confirm_call(self, sent: list[Pair]) -> None:
+        made = (pair for pair in sent if pair.case.name == CALL and not pairs.other_call(pair.control))
+        if lost := next((pair for pair in made if pairs.other_call(pair.reply)), None):
+            case, control = (partial(self.request, one, lost.case, lost.turn) for one in (lost.api, OWN))
+            await send_controlled(self.arm, lost.reply.key, case, control, pairs.other_call)
+
+    async def confirm_text(self, sent: list[Pair]) -> None:
+        comparable = filter(pairs.text_is_comparable, sent)
+        suspects = [pair for pair in comparable if pairs.other_text(pair.reply, pair.control)]
+        for pair in suspects[:_TEXT_SUSPECTS]:
+            trials = partial(pairs.text_trials, self.arm.view, pair)
+            if (
+                await confirm(self.arm, pair.reply.key, partial(self.try_text, pair), trials)
+                is Decision.CONFIRMED
+            ):
+                return
+
+    async def try_text(self, pair: Pair, number: int) -> None:
+        """The first reply warms the cache, so that the two which are held against it meet the same one."""
+        async with self.session.uninterrupted():
+            for through in (OWN, pair.api, AGAIN):
+                await self.send(through, pair.case, pair.turn, number)
