@@ -65,6 +65,7 @@ class ScriptedModel:
         self.max_len: int = config["max_position_embeddings"]
         ids: dict[str, int] = tokenizer.get_vocab()
         self._end, self._assistant, self._closing = ids[files.END], ids[files.ASSISTANT], ids["</think>"]
+        self._opening = ids["<think>"]
         vocabulary = Vocabulary(tokenizer, self.vocab_size, [self._end])
         self._pieces = vocabulary.pieces
         self._turns = frozenset(ids[token] for token in files.TURN_TOKENS)
@@ -116,6 +117,9 @@ class ScriptedModel:
             return Cursor(digest, script, part)
         if token == self._closing and part < script.answer_part:
             return Cursor(digest, script, script.answer_part)
+        if (part, done) == (0, 0) and script.answer_part and token != self._opening:
+            # A turn that was begun for it, with no thoughts, is an answer.
+            return self._advance(Cursor(cursor.digest, script, script.answer_part), token)
         current, piece = script.parts[part], self._pieces[token]
         if isinstance(current, Improvised):
             if piece != b"." or done < current.tokens:

@@ -1,0 +1,169 @@
+"""Oracles that hold a reply to those of related asks. They need no skill from the model."""
+
+import re
+from dataclasses import replace
+
+from assay.oracles.checks import NOT_APPLICABLE, RIGHT, Check, Outcome, Skipped, Wrong
+from assay.oracles.equivalence import same_text, trimmed, whole_text
+from assay.oracles.near_ties import difference, diverges_clearly
+from assay.probes.fuzz.playing import Oracle, Playing
+from assay.records import Ask, Ending, Kind, Reply, excerpt
+from assay.traffic.generator.abilities import tokens_at_once
+from assay.traffic.generator.asks import Draft
+from assay.traffic.generator.dimensions import OPEN, RAW, without_neutral
+
+REACH = Check(
+    "fuzz.reach",
+    "whatever a request holds reaches the prompt, or is refused",
+    "The server or its chat template leaves out this role or form of content, and says nothing.",
+)
+SAME = Check(
+    "fuzz.same",
+    "forms that mean the same, behave the same",
+    "One of the values that the failure needs takes another path through the server.",
+)
+VARIETY = Check(
+    "fuzz.variety",
+    "samples that share no seed differ",
+    "The server gives such requests, or the choices of one, a constant seed.",
+)
+PROMPT_LENGTH = Check(
+    "fuzz.prompt_length",
+    "no length of prompt makes a reply collapse",
+    "A kernel or a graph is chosen by the prompt's shape, and is the wrong one for a prompt.",
+    speculation_cause="A prompt one token longer than a draft may be taken for a verification step.",
+)
+_RANKED_TOKENS = 5
+_TELLING_TOKENS = 12  # Shorter samples are often equal by chance.
+_STUCK = re.compile(r"(.{1,12}?)\1{7,}", re.DOTALL)
+_MOST_REPEATED_TOKENS = 1000  # A longer case is sent again only where no known answer judges it.
+
+
+def reaches_prompt(playing: Playing) -> Outcome:
+    reply, code = playing.reply, playing.reply.tags["code"]
+    if code is None or not {"place", "form"} & playing.case.keys():
+        return NOT_APPLICABLE
+    place = playing.case.get("place", "user")
+    if code in whole_text(reply) or code in (reply.prompt_text or ""):
+        return RIGHT
+    if reply.prompt_text:
+        return Wrong(f"the text at the place '{place}' is not in the prompt", place)
+    tokens = reply.usage.prompt_tokens
+    if not tokens:
+        return Skipped("the server shows neither its prompt nor the length of it")
+
+    def padded(draft: Draft) -> Ask:
+        ask = replace(draft, padded=True).ask
+        return ask.but(max_tokens=1, max_completion_tokens=None, min_tokens=None, choices=1)
+
+    longer = playing.other("padded", padded, Kind.CONTROL)
+    if not longer.ok:
+        return Skipped(longer.failure)
+    if longer.usage.prompt_tokens == tokens:
+        return Wrong(f"more text at the place '{place}' leaves the prompt at {tokens} tokens", place)
+    return RIGHT
+
+
+def _ranked(playing: Playing) -> Reply:
+    return playing.other("ranked", lambda draft: draft.control.ask.but(logprobs=_RANKED_TOKENS))
+
+
+def _same_tokens_differ(choice: Reply, control: Reply) -> Wrong | None:
+    """What differs although the model wrote the same, so that no near tie explains it."""
+    if choice.ending is Ending.LIMIT and (choice.ask.tools or control.ending is not Ending.LIMIT):
+        return RIGHT  # Servers rightly differ on what to give of a call that is cut short.
+    got, wanted = trimmed(whole_text(choice)), trimmed(whole_text(control))
+    same_ids = bool(choice.token_ids) and choice.token_ids == control.token_ids
+    as_many = choice.usage.completion_tokens == (control.usage.completion_tokens or 0) * choice.choices
+    lost_tail = as_many and got != wanted and wanted.startswith(got) and wanted[len(got) :].isascii()
+    if not (same_ids or lost_tail):
+        return RIGHT
+    if control.tool_calls or choice.tool_calls:
+        return (
+            difference(choice, control)
+            if len(choice.tool_calls) == len(control.tool_calls)
+            else (Wrong(f"{len(choice.tool_calls)} calls came, not {len(control.tool_calls)}"))
+        )
+    found = same_text(choice, control)
+    return found and Wrong(found.replace("streamed ", "").replace("stream", "reply"), found.symptom)
+
+
+def behaves_the_same(playing: Playing) -> Outcome:
+    reply, case = playing.reply, playing.case
+    is_costly = tokens_at_once(case) > _MOST_REPEATED_TOKENS * reply.ask.choices
+    has_answer = reply.tags["answer"] is not None and not playing.arm.server.canary
+    if not playing.is_greedy or without_neutral(case) == case or (is_costly and has_answer):
+        return NOT_APPLICABLE
+    control = playing.control()
+    if not control.ok:
+        return Skipped(control.failure)
+    own, plain = reply.usage.prompt_tokens, control.usage.prompt_tokens
+    if own and plain and own not in (plain, plain * reply.choices):
+        return Wrong(f"the prompt has {own} tokens, and {plain} in the plain request", "prompt")
+    for choice in reply.each_choice:
+        if certain := _same_tokens_differ(choice, control):
+            return Wrong(f"from the tokens of the plain request, {certain}", certain.symptom)
+        differs = difference(choice, control)
+        if differs and diverges_clearly(_ranked(playing), choice, dictated=False):
+            return Wrong(f"{differs} as in the plain request, and at no near tie", "tokens")
+        if differs:
+            return Skipped("it leaves the plain request at a near tie, or with no logprobs to rule one out")
+    return RIGHT
+
+
+def _plain_requests_differ(playing: Playing) -> bool:
+    control, again = playing.control(), _ranked(playing)
+    if not again.ok:
+        return not control.ok
+    other_prompt = again.usage.prompt_tokens != control.usage.prompt_tokens
+    return other_prompt or diverges_clearly(again, control, dictated=False)
+
+
+def _are_one_sample(*replies: Reply) -> bool:
+    tokens = (replies[0].usage.completion_tokens or 0) // max(replies[0].choices, 1)
+    return tokens >= _TELLING_TOKENS and len({reply.text for reply in replies}) == 1
+
+
+def samples_vary(playing: Playing) -> Outcome:
+    reply = playing.reply
+    if playing.is_greedy or playing.task not in (OPEN, RAW) or not reply.text.strip():
+        return NOT_APPLICABLE
+    if reply.choices > 1 and _are_one_sample(*reply.each_choice):
+        return Wrong(f"all {reply.choices} sampled choices are {excerpt(reply.text.strip(), 40)}", "choices")
+    if reply.ask.seed is not None or playing.case["sampling"] != "unseeded":
+        return RIGHT if reply.choices > 1 else NOT_APPLICABLE
+    if _are_one_sample(reply, playing.other("again", lambda draft: draft.ask)):
+        return Wrong(f"two samples with no seed are both {excerpt(reply.text.strip(), 40)}", "unseeded")
+    return RIGHT
+
+
+def _seeds_do_not_vary(playing: Playing) -> bool:
+    return _are_one_sample(playing.control(1), playing.control(2))
+
+
+def _is_stuck(reply: Reply) -> bool:
+    return any(
+        _STUCK.fullmatch(choice.text) or _STUCK.fullmatch(f" {choice.text}") for choice in reply.each_choice
+    )
+
+
+def length_is_not_special(playing: Playing) -> Outcome:
+    reply = playing.reply
+    if "prompt_tokens" not in playing.case or reply.ask.echo or "limit" in playing.case:
+        return NOT_APPLICABLE
+    if _is_stuck(reply):
+        return Wrong(f"a prompt of {playing.case['prompt_tokens']} tokens gets {excerpt(reply.text, 40)}")
+    return RIGHT
+
+
+def _longer_is_stuck(playing: Playing) -> bool:
+    longer = playing.other("longer", lambda draft: draft.ask.but(prompt=draft.prompt(more_tokens=1)))
+    return not longer.ok or _is_stuck(longer)
+
+
+ORACLES = (
+    Oracle(REACH, reaches_prompt),
+    Oracle(PROMPT_LENGTH, length_is_not_special, _longer_is_stuck),
+    Oracle(VARIETY, samples_vary, _seeds_do_not_vary),
+    Oracle(SAME, behaves_the_same, _plain_requests_differ),
+)

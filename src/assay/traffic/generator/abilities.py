@@ -1,0 +1,54 @@
+"""What the generator must know of a server, so that every request that it makes is valid there."""
+
+from math import prod
+
+from msgspec import Struct
+
+from assay.traffic.documents import MOST_TOKENS_A_SENTENCE
+from assay.traffic.generator.dimensions import TOKEN_IDS, Case, values_of
+
+_PLAIN_CASE_TOKENS = 200  # a short conversation with a tool, and its reply
+_USABLE_SHARE = 0.8  # of the window; lengths are estimates, and some servers share one window among slots
+_LIGHT_SHARE = 0.125
+
+
+class Reasoning(Struct, frozen=True):
+    """How to ask for reasoning, or for none."""
+
+    switch: bool | None = None
+    opens: bool | None = None
+    room_tokens: int = 0  # to think in, before the answer
+
+
+class Abilities(Struct, frozen=True, kw_only=True):
+    window_tokens: int
+    lacks: dict[str, str] = {}  # what a value may need, and why this server cannot give it
+    quiet: Reasoning = Reasoning()
+    thinking: Reasoning = Reasoning()
+    tags: tuple[str, ...] = ()  # the names of the model's own markup, such as "think"
+    words: tuple[str, ...] = ()  # each is one token, with its leading space
+    word_ids: tuple[int, ...] = ()
+    added_tokens: int = 0  # that the server puts around a prompt of text, such as BOS
+    sentence_tokens: float = MOST_TOKENS_A_SENTENCE  # of a notebook
+    canary: bool = False
+
+    def allows(self, case: Case) -> bool:
+        if any(value.needs in self.lacks for value in values_of(case)):
+            return False
+        if self.needs_ids(case) and (TOKEN_IDS in self.lacks or case.get("prompt") == "echoed"):
+            return False
+        return tokens_at_once(case) <= _USABLE_SHARE * self.window_tokens
+
+    def needs_ids(self, case: Case) -> bool:
+        """No text makes a prompt as short as this."""
+        return "prompt_tokens" in case and int(case["prompt_tokens"]) <= self.added_tokens
+
+    def is_light(self, case: Case) -> bool:
+        """It may be played while others are."""
+        has_circumstance = "before" in case or "beside" in case
+        return not has_circumstance and tokens_at_once(case) <= _LIGHT_SHARE * self.window_tokens
+
+
+def tokens_at_once(case: Case) -> int:
+    values = values_of(case)
+    return (_PLAIN_CASE_TOKENS + sum(one.tokens for one in values)) * prod(one.copies for one in values)

@@ -1,0 +1,80 @@
+"""Puts a case's ask into a scenario, with what runs before it and beside it."""
+
+from dataclasses import replace
+
+from msgspec import structs
+
+from assay.records import Ask, Format, Turn
+from assay.scenarios import Scenario, Step
+from assay.traffic.generator.asks import Draft
+from assay.traffic.generator.dimensions import JSON, OPEN, RAW, Case
+
+CASE = "case"  # the id of the step that is judged
+MAY_REPEAT = {"may_repeat": True}  # An odd request may make a model loop, which only a control can tell.
+_CUT_TOKENS = 3
+_AT_ONCE_S = 0.005
+_CROWD = 8
+_UNLIKE: tuple[Case, ...] = (
+    {"task": JSON},
+    {"task": OPEN, "sampling": "seeded", "logprobs": "1", "stream": "on"},
+    {"task": OPEN, "steering": "frequency-most", "stop": "absent-four"},
+)
+
+
+def scenario_of(draft: Draft, judged: Step) -> Scenario:
+    steps = []
+    if before := draft.case.get("before"):
+        steps.append(structs.replace(_before(before, draft), tags=MAY_REPEAT))
+    start = steps[0].id if steps else None
+    steps.append(structs.replace(judged, after=start))
+    for step in _beside(draft.case.get("beside"), draft):
+        steps.append(structs.replace(step, after=step.after or start, tags=MAY_REPEAT))
+    return Scenario(steps=tuple(steps))
+
+
+def _limited(ask: Ask, tokens: int) -> Ask:
+    return ask.but(max_tokens=tokens, max_completion_tokens=None, min_tokens=None)
+
+
+def _before(kind: str, draft: Draft) -> Step:
+    """Each shares the start of its prompt with the case, so that it leaves state which the case may meet."""
+    plain = draft.control
+    ask, sibling = plain.ask, _limited(replace(plain, other_ending=True).ask, 4 * _CUT_TOKENS)
+    if kind == "cancelled":
+        return Step("before", ask.but(stream=True), cancel_after_tokens=_CUT_TOKENS)
+    if kind == "cancelled-at-once":
+        return Step("before", ask.but(stream=True), cancel_after_s=_AT_ONCE_S)
+    if kind == "longer" and draft.kind == RAW:
+        return Step("before", ask.but(prompt=plain.prompt(more_tokens=20)))
+    more = (Turn("assistant", "One moment."), Turn("user", "Take your time."))
+    asks = {
+        "same": ask,
+        "sibling": sibling,
+        "cut": _limited(ask, _CUT_TOKENS),
+        "longer": sibling.but(
+            turns=(*ask.turns, *more[ask.turns[-1].role == "assistant" :]) if ask.turns else ()
+        ),
+        "steered": sibling.but(temperature=1.0, presence_penalty=2.0, stop=("e ",)),
+        "constrained": sibling
+        if ask.tools or not ask.is_chat
+        else sibling.but(format=Format({"enum": [1, 2]})),
+    }
+    return Step("before", asks[kind])
+
+
+def _beside(kind: str | None, draft: Draft) -> list[Step]:
+    def other(number: int, case: Case) -> Step:
+        return Step(f"beside{number}", Draft(case, draft.seed // 2 + number, draft.abilities).ask)
+
+    if kind == "twin":
+        return [Step("beside", draft.control.ask)]
+    if kind == "cancelled-twin":
+        return [Step("beside", draft.control.ask.but(stream=True), cancel_after_tokens=1)]
+    if kind == "unlike":
+        return [other(number, case) for number, case in enumerate(_UNLIKE)]
+    if kind == "crowd":
+        return [other(number, {"task": OPEN}) for number in range(_CROWD)]
+    if kind == "prefill":
+        step = other(0, {"document_tokens": "1200", "limit": "2"})
+        return [structs.replace(step, after=CASE, after_tokens=1) if draft.ask.stream else step]
+    return []

@@ -1,0 +1,85 @@
+"""Puts one fact into any place of a conversation that can hold text."""
+
+import json
+
+from msgspec.structs import replace
+
+from assay.records import Content, Tool, ToolCall, Turn
+
+_CALL_IDS = ("Ab3dE6gH9", "Zy8xW5vU2")  # Mistral's templates want nine letters and digits.
+_GREETING = (Turn("user", "Hello."), Turn("assistant", "Hello. How can I help?"))
+_BE_BRIEF = "Be brief."
+_ASIDE = "It rained today."
+TOOL_PLACES = (
+    "tool-result",
+    "second-tool-result",
+    "call-arguments",
+    "call-text",
+    "tool-description",
+    "parameter-description",
+)
+
+
+def lookup_tool(place: str | None, fact: str) -> Tool:
+    """No task calls it."""
+    topic = {"type": "string", "description": fact if place == "parameter-description" else "Its topic."}
+    parameters = {"type": "object", "properties": {"topic": topic}, "required": ["topic"]}
+    return Tool(
+        "fetch_memo", f"Gets a memo. {fact}" if place == "tool-description" else "Gets a memo.", parameters
+    )
+
+
+def conversation(place: str | None, form: str | None, fact: str, question: str) -> tuple[Turn, ...]:
+    """With no place, the question already holds the fact."""
+    held = _in_form(fact, form)
+    asked = Turn("user", _in_form(question, form) if place is None else question)
+    if place == "prefill":
+        return (asked, Turn("assistant", held))
+    earlier = {
+        "system": (Turn("system", held),),
+        "developer": (Turn("developer", held),),
+        "second-system": (Turn("system", _BE_BRIEF), Turn("system", held)),
+        "late-system": (*_GREETING, Turn("system", held)),
+        "late-developer": (Turn("system", _BE_BRIEF), *_GREETING, Turn("developer", held)),
+        "earlier-user": (Turn("user", held), Turn("assistant", "Noted.")),
+        "named-user": (Turn("user", held, extra={"name": "ada"}), Turn("assistant", "Noted.")),
+        "doubled-user": (Turn("user", held),),
+        "assistant": (Turn("user", "Tell me something."), Turn("assistant", held)),
+        "first-assistant": (Turn("assistant", held),),
+        "tool-result": _tool_round(results=(held,)),
+        "second-tool-result": _tool_round(results=(_ASIDE, held)),
+        "call-arguments": _tool_round(topic=fact),
+        "call-text": _tool_round(said=held),
+    }.get(place or "", ())
+    turns = (*earlier, asked)
+    return tuple(map(_as_one_part, turns)) if form == "one-part" else turns
+
+
+_Text = str | tuple[Content, ...]
+
+
+def _in_form(text: str, form: str | None) -> _Text:
+    parts = {"first-of-parts": (text, ""), "last-of-parts": (f"{_ASIDE}\n\n", text)}.get(form or "")
+    if parts is None:
+        return text
+    return tuple(Content(part or "\n") for part in parts)
+
+
+def _as_one_part(turn: Turn) -> Turn:
+    return replace(turn, content=(Content(turn.content),)) if isinstance(turn.content, str) else turn
+
+
+def _tool_round(
+    results: tuple[_Text, ...] = (_ASIDE,), topic: str = "weather", said: _Text | None = None
+) -> tuple[Turn, ...]:
+    ids = _CALL_IDS[: len(results)]
+    calls = tuple(ToolCall(call_id, "fetch_memo", json.dumps({"topic": topic})) for call_id in ids)
+    answers = (
+        Turn("tool", result, answers_call=call_id) for call_id, result in zip(ids, results, strict=True)
+    )
+    return (
+        Turn("user", "Get my memos."),
+        Turn("assistant", said, tool_calls=calls),
+        *answers,
+        Turn("assistant", "I have them."),
+    )

@@ -1,0 +1,86 @@
+"""What a case asks the model to do, with fresh content, and the answer where one is known."""
+
+import json
+import random
+from typing import Any, NamedTuple
+
+from assay.asks import Schema
+from assay.records import Format, Tool, ToolChoice
+from assay.traffic.generator.dimensions import CALL, COPY, COUNT, JSON, OPEN, RECALL, Case
+from assay.traffic.generator.strings import NOUNS
+
+COUNT_SEPARATOR = ", "
+_SHORT_COUNT = 8  # numbers
+_FEWEST_TOKENS_A_NUMBER = 2  # with its separator
+_OPEN_TOKENS = 32
+_SPARE_TOKENS = 40  # beside a dictated text: the markup of a call, or a few words of the model's own
+
+
+class Task(NamedTuple):
+    question: str
+    answer_tokens: int
+    answer: str | None = None  # as text; for a call, its arguments
+    sets: dict[str, Any] = {}  # noqa: RUF012  # fields of the ask
+
+
+def task_of(case: Case, phrase: str, code: str, chance: random.Random) -> Task:
+    kind = case.get("task", COPY)
+    room = len(phrase.encode()) + _SPARE_TOKENS
+    if kind == RECALL:
+        return Task("What is the locker code? Give only the code.", _SPARE_TOKENS, code)
+    if kind == COUNT:
+        return _count(int(case.get("reply_tokens", 0)), chance)
+    if kind == CALL:
+        return _call(case.get("call", ""), phrase, room)
+    if kind == JSON:
+        return _json(case.get("schema", "enum"), phrase, room, chance)
+    if kind == OPEN:
+        return Task("Invent an odd tale about a {} and a {}.".format(*chance.sample(NOUNS, 2)), _OPEN_TOKENS)
+    return Task(f"Repeat this exactly, and add nothing:\n{phrase}", room, phrase)
+
+
+def _count(tokens: int, chance: random.Random) -> Task:
+    """With `tokens`, the count is too long to finish, so the limit sets the reply's length."""
+    first = chance.randrange(100, 900)
+    last = first + (tokens // _FEWEST_TOKENS_A_NUMBER or _SHORT_COUNT)
+    question = f"Count from {first} to {last}, separated by commas. Skip none, and add nothing."
+    return Task(question, tokens or 8 * _SHORT_COUNT, COUNT_SEPARATOR.join(map(str, range(first, last + 1))))
+
+
+def _object(**properties: Schema) -> Schema:
+    closed = {"required": list(properties), "additionalProperties": False}
+    return {"type": "object", "properties": properties, **closed}
+
+
+def _call(how: str, phrase: str, room: int) -> Task:
+    strict = how.startswith("strict")
+    text: Schema = {"type": "string", "enum": [phrase]} if strict else {"type": "string"}
+    sets: dict[str, Any] = {"tools": (Tool("save_note", "Saves a note.", _object(text=text), strict),)}
+    if how.endswith("named"):
+        sets["required_tool"] = "save_note"
+    if how.endswith("required"):
+        sets["tool_choice"] = ToolChoice.REQUIRED
+    arguments = json.dumps({"text": phrase}, ensure_ascii=False)
+    return Task(f"Call save_note with exactly these arguments: {arguments}", room, arguments, sets)
+
+
+def _json(kind: str, phrase: str, room: int, chance: random.Random) -> Task:
+    listed: Schema = {"type": "string", "enum": [phrase, "other"]}
+    number = chance.randrange(-40, -10)
+    shapes: dict[str, tuple[Schema | None, Any]] = {
+        "enum": (listed, phrase),
+        "const": ({"const": phrase}, phrase),
+        "any-object": (None, phrase),
+        "string": ({"type": "string", "minLength": 2, "maxLength": len(phrase)}, phrase),
+        "nested": (_object(inner=listed), {"inner": phrase}),
+        "array": ({"type": "array", "items": listed, "minItems": 2, "maxItems": 2}, [phrase, "other"]),
+        "reference": ({"$ref": "#/$defs/listed"}, phrase),
+        "nullable": ({"anyOf": [listed, {"type": "null"}]}, phrase),
+        "bounded": ({"type": "integer", "minimum": number - 3, "maximum": number + 3}, number),
+        "pattern": ({"type": "string", "pattern": "^[a-c]{2}-[0-9]{2}$"}, f"ab{number}"),
+    }
+    shape, value = shapes[kind]
+    definitions = {"$defs": {"listed": listed}} if kind == "reference" else {}
+    schema = None if shape is None else _object(value=shape) | definitions
+    answer = json.dumps({"value": value}, ensure_ascii=False)
+    return Task(f"Repeat this JSON exactly:\n{answer}", room, answer, {"format": Format(schema)})
