@@ -18,11 +18,12 @@ from assay.yamlfile import fold, read_yaml
 MAX_JSON_BYTES = 16 * 2**20  # Every run that plays it stores a copy. YAML has the lower limit of its reader.
 _Typed = TypeVar("_Typed", Scenario, Step)
 _WHAT = "scenario"
+_LINES = ".jsonl"
 _shape_of = cache(inspect.type_info)
 
 
 def read_scenario(path: str | Path) -> Scenario:
-    """From JSON or YAML. Raises InputError, which names the step and the field."""
+    """From JSON, JSONL or YAML. Raises InputError, which names the step and the field."""
     document = _document(path)
     if not isinstance(document, dict):
         raise InputError(f"{path} is not a scenario. It needs `steps`, with a list of them.")
@@ -41,13 +42,21 @@ def read_scenario(path: str | Path) -> Scenario:
 
 
 def write_scenario(scenario: Scenario, path: str | Path) -> None:
-    """As JSON, which `read_scenario` reads back equal."""
-    Path(path).expanduser().write_bytes(msgspec.json.format(msgspec.json.encode(scenario)) + b"\n")
+    """As JSON, or as JSONL if the name ends so. `read_scenario` reads it back equal."""
+    if Path(path).suffix.lower() == _LINES:
+        fields = msgspec.structs.asdict(scenario)
+        steps = fields.pop("steps")
+        text = msgspec.json.Encoder().encode_lines([fields, *steps])
+    else:
+        text = msgspec.json.format(msgspec.json.encode(scenario)) + b"\n"
+    Path(path).expanduser().write_bytes(text)
 
 
 def _document(path: str | Path) -> Any:
     text = read_text(path, _WHAT, MAX_JSON_BYTES)
     suffix = Path(path).suffix.lower()
+    if suffix == _LINES and text.strip():
+        return _joined([value for _, value in json_values(text, f"the {_WHAT} {path}")])
     looks_like_json = text.lstrip().startswith(("{", "[")) and suffix not in (".yaml", ".yml")
     if not text.strip() or not (suffix == ".json" or looks_like_json):
         return read_yaml(path, _WHAT).plain()
@@ -56,6 +65,17 @@ def _document(path: str | Path) -> Any:
     for line, _ in values:
         raise InputError(f"{path}, line {line}: a second JSON value starts here. A scenario is one object.")
     return document
+
+
+def _joined(rows: list[Any]) -> Any:
+    """Each row is a step, but for a first one that holds the scenario's own fields."""
+    first = rows[0] if rows and isinstance(rows[0], dict) else {}
+    names = set(map(fold, first))
+    if not names.intersection(Scenario.__struct_fields__):
+        return {"steps": rows}
+    if "steps" not in names:
+        return first | {"steps": rows[1:]}
+    return first if len(rows) == 1 else None
 
 
 def _name_of(step: Any, number: int) -> str:
@@ -90,7 +110,8 @@ def _folded(value: Any, shape: inspect.Type, place: str) -> Any:
     if isinstance(shape, inspect.EnumType) and isinstance(value, str):
         return fold(value)
     if isinstance(shape, inspect.VarTupleType) and isinstance(value, str):
-        return [value] if isinstance(shape.item_type, inspect.StrType) else value
+        is_text = isinstance(shape.item_type, inspect.StrType | inspect.EnumType)
+        value = [value] if is_text else value
     if isinstance(shape, inspect.VarTupleType) and isinstance(value, list):
         return [_folded(item, shape.item_type, place) for item in value]
     if isinstance(shape, inspect.StructType) and isinstance(value, dict):

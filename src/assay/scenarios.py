@@ -1,5 +1,6 @@
 """A scenario: asks in time. docs/scenarios.md describes its file."""
 
+from enum import StrEnum
 from typing import Annotated, Any, Self
 
 from msgspec import Meta, Struct
@@ -13,6 +14,20 @@ _Text = Annotated[str, Meta(pattern=r"\S")]
 _FORMATTING = " \t\n,*`-"  # A known answer is compared without these.
 _SEEDS = 2**31  # Some servers take no larger one.
 _Count = Annotated[int, Meta(ge=1)]
+MOST_PLAYINGS = 200
+
+
+class Expectation(StrEnum):
+    """What is not promised of every server and model, and so is no rule, but can be asked of one step."""
+
+    ANSWER = "answer"
+    THOUGHTS_APART = "thoughts_apart"
+    REASONING_OFF = "reasoning_off"
+    THINKING_BUDGET = "thinking_budget"
+    REFUSAL = "refusal"
+    JSON_ARGUMENTS = "json_arguments"
+    WHOLE_PROMPT = "whole_prompt"
+    EXPECTED_TEXTS = "expected_texts"
 
 
 class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -32,9 +47,10 @@ class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     cancel_after_tokens: _Count | None = None
     cancel_after_s: Annotated[float, Meta(gt=0, le=1e6)] | None = None
 
-    # The `scenario` probe judges by these two.
+    # The `scenario` probe judges by these three.
     expects: tuple[_Text, ...] = ()  # texts that the answer must hold
     control: str | None = None  # the id of a step whose reply this one's must be equivalent to
+    holds: tuple[Expectation, ...] = ()
 
     @property
     def is_cancelled(self) -> bool:
@@ -59,6 +75,10 @@ class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     format: _Count = SCENARIO_FORMAT
     concurrency: _Count | None = None  # the most steps at once; None holds none back, which is an open loop
     cold: bool = False  # the server's cache is reset first
+    fresh: bool = False  # each playing begins its prompts with a number of its own, so none is in a cache
+    verbatim: bool = False  # the run's sampling and extra fields are not added to the asks
+    playings: Annotated[int, Meta(ge=1, le=MOST_PLAYINGS)] = 1  # with new seeds, until one shows a failure
+    check: _Text | None = None  # the one whose failure it is meant to show
     steps: tuple[Step, ...]
 
     def __post_init__(self) -> None:
@@ -72,17 +92,36 @@ class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             if problem := _problem_of_judging(step, earlier):
                 raise ValueError(f"the step {step.id!r} {problem}")
 
-    def again(self, prefix: str, seed_shift: int = 0) -> Self:
-        """A copy whose ids begin with `prefix`, so that one run can hold it several times."""
+    def again(self, prefix: str, seed_shift: int = 0, serial: int | None = None) -> Self:
+        """A copy whose ids begin with `prefix`, so that one run can hold it several times.
+
+        `serial` is the number for a `fresh` one.
+        """
 
         def copied(step: Step) -> Step:
             links = {"id": step.id, "after": step.after, "control": step.control}
             renamed = {field: prefix + name for field, name in links.items() if name is not None}
             if seed_shift and step.ask.seed is not None:
                 step = replace(step, ask=step.ask.but(seed=(step.ask.seed + seed_shift) % _SEEDS))
+            if self.fresh and serial is not None and not step.continues:
+                step = replace(step, ask=_headed(step.ask, heading(serial)))
             return replace(step, **renamed)
 
         return replace(self, steps=tuple(map(copied, self.steps)))
+
+
+def heading(serial: int) -> str:
+    # With spaces, so that no model takes it for a code that it is asked to recall.
+    return f"{serial % 1000} {serial // 1000 % 1000} {serial // 10**6 % 1000}. "
+
+
+def _headed(ask: Ask, text: str) -> Ask:
+    """Token ids, and a first turn in several pieces, stay as they are."""
+    if isinstance(ask.prompt, str):
+        return ask.but(prompt=text + ask.prompt)
+    if ask.turns and isinstance(first := ask.turns[0].content, str):
+        return ask.but(turns=(replace(ask.turns[0], content=text + first), *ask.turns[1:]))
+    return ask
 
 
 def _problem(step: Step, earlier: dict[str, Step]) -> str | None:
@@ -109,6 +148,10 @@ def _problem(step: Step, earlier: dict[str, Step]) -> str | None:
 def _problem_of_judging(step: Step, steps: dict[str, Step]) -> str | None:
     if step.is_cancelled and (step.expects or step.control is not None):
         return "is cancelled, so it can have neither `expects` nor `control`"
+    if step.is_cancelled and step.holds:
+        return "is cancelled, so it cannot have `holds`"
+    if Expectation.EXPECTED_TEXTS in step.holds and not step.expects:
+        return "holds `expected_texts`, so it needs `expects`"
     if idle := next((text for text in step.expects if not text.strip(_FORMATTING)), None):
         return f"expects {idle!r}, which every answer holds, since formatting is ignored"
     if step.control is None:

@@ -16,7 +16,7 @@ from assay.evidence.run import Run
 from assay.probes import scenario as scenario_probe
 from assay.probes.framework import ArmView, Session
 from assay.quoting import printable_json, shell_command
-from assay.records import CANDIDATE, Exchange, Reply
+from assay.records import CANDIDATE, Exchange, Reply, Request
 from assay.scenariofile import read_scenario
 from assay.settings import Settings
 
@@ -33,12 +33,15 @@ class Stored:
         return self.typed or is_loopback(self.url)
 
     def curl(self) -> str:
-        request = self.exchange.request
-        words = ["curl", "-sN", self.url + request.path]
-        if request.body is not None:
-            body = printable_json(encode_body(request).decode())
-            words += ["-H", "content-type: application/json", "--data-binary", body]
-        return shell_command(words)
+        return curl_command(self.url, self.exchange.request)
+
+
+def curl_command(url: str, request: Request) -> str:
+    words = ["curl", "-sN", url + request.path]
+    if request.body is not None:
+        body = printable_json(encode_body(request).decode())
+        words += ["-H", "content-type: application/json", "--data-binary", body]
+    return shell_command(words)
 
 
 def load(folder: str | Path, ids: Sequence[str], url: str | None = None) -> list[Stored]:
@@ -79,7 +82,9 @@ def play_file(file: str, url: str, **values: Any) -> Played:
     scenario = read_scenario(file)
 
     async def play_once(session: Session[Any]) -> None:
-        await session.arms[0].play(scenario.again(scenario_probe.FIRST))
+        [arm] = session.arms
+        arm.settings = scenario_probe.verbatim(arm.settings) if scenario.verbatim else arm.settings
+        await arm.play(scenario.again(scenario_probe.FIRST, serial=session.fresh()))
 
     unjudged = replace(scenario_probe.PROBE, collect=play_once, judge=lambda view: ())
     with TemporaryDirectory() as folder:

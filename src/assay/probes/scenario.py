@@ -1,24 +1,27 @@
 """Plays the user's scenario. A step that seems wrong is tried again, in the whole scenario and alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from msgspec.structs import replace
 
 from assay.errors import InputError
 from assay.oracles.checks import RIGHT, Outcome, Skipped, Undecided, Wrong, observation_of, observed
-from assay.oracles.confirmation import Decision, Trial
+from assay.oracles.confirmation import MOST_TRIES, USUAL_PATIENCE, Decision, Trial
+from assay.oracles.equivalence import same_tokens, whole_text
+from assay.oracles.expectations import holds
 from assay.oracles.known_answers import missed
 from assay.oracles.near_ties import difference, diverges_clearly
+from assay.oracles.rulebook import all_rules
 from assay.oracles.rules.validity import finished
 from assay.probes.framework import Arm, ArmView, Check, Observation, Probe, Session, View, control, tally
 from assay.quoting import shell_command
 from assay.records import Finding, Reply, Status
 from assay.scenariofile import read_scenario
-from assay.scenarios import Scenario, Step
+from assay.scenarios import Expectation, Scenario, Step
 from assay.settings import Settings, flag
 
 FIRST = "step/"  # comes before each id in the first playing
@@ -27,14 +30,21 @@ _SHARED_STATE = "Other steps change this one, through a batch, a slot or the cac
 PLAYED = Check("scenario.played", "every step is served", "The server failed. Read its log at that time.")
 EXPECTS = Check("scenario.expects", "an answer holds the texts that its step expects", _SHARED_STATE)
 CONTROL = Check("scenario.control", "a step's reply is equivalent to its control's", _SHARED_STATE)
+HOLDS = Check(
+    "scenario.holds",
+    "a reply meets what its step's `holds` asks",
+    "The server still has the fault that this scenario was written to show.",
+)
 
 
 class Options(msgspec.Struct, frozen=True):
-    scenario: Annotated[str | None, flag("Also play this scenario: JSON or YAML.", "FILE")] = None
+    scenario: Annotated[str | None, flag("Also play this scenario: JSON, JSONL or YAML.", "FILE")] = None
 
 
 @dataclass(frozen=True)
-class _Case:
+class Case:
+    """A step whose reply depends on the model, so that it is held against the same ask alone."""
+
     arm: ArmView
     check: Check
     key: str
@@ -49,50 +59,118 @@ class _Case:
             return Skipped("its reply is not complete")
         return difference(*replies) if self.check is CONTROL else missed(replies[0], self.steps[0].expects)
 
-    def trials(self) -> list[Trial]:
+    def telling(self, playings: Sequence[str]) -> str:
+        """The prefix of the first playing in which it is wrong, or else of the first."""
+        return next((prefix for prefix in playings if isinstance(self.outcome(prefix), Wrong)), FIRST)
+
+    async def send_alone(self, arm: Arm, number: int, serial: int) -> None:
+        """The controls of the playing `tried(number)`."""
+        for step, reply in zip(self.steps, self.replies(tried(number)), strict=True):
+            as_tried = step.ask.but(turns=reply.ask.turns, prompt=reply.ask.prompt, seed=reply.ask.seed)
+            if reply.ask.is_greedy or reply.ask.top_k == 1:
+                ranked = arm.alone(as_tried, f"{serial}r{step.id}").but(logprobs=_RANKED_TOKENS)
+                await arm.ask(f"ranked{number}/{step.id}", ranked, tags=step.tags)
+            await arm.ask(
+                f"alone{number}/{step.id}", arm.alone(as_tried, f"{serial}{step.id}"), tags=step.tags
+            )
+
+    def trial(self, number: int) -> Trial:
         """A greedy reply flips at the same near tie in every try, so that does not count as wrong."""
+        replies = self.replies(tried(number))
+        pairs = zip(self.replies(f"ranked{number}/"), replies, strict=False)
+        clear = [diverges_clearly(*pair, dictated=self.check is EXPECTS) for pair in pairs]
+        wrong = isinstance(self.outcome(tried(number)), Wrong)
+        if wrong and clear and not any(clear):
+            wrong = self.check is CONTROL and _text_is_damaged(*replies)
+        return Trial(wrong, control_wrong=self.outcome(f"alone{number}/") is not RIGHT)
+
+    def trials(self) -> list[Trial]:
         trials = [Trial(wrong=True)]
         while len(self.replies(f"alone{len(trials)}/")) == len(self.steps):
-            tried, ranked, alone = (f"{name}{len(trials)}/" for name in ("try", "ranked", "alone"))
-            pairs = zip(self.replies(ranked), self.replies(tried), strict=False)
-            clear = [diverges_clearly(*pair, dictated=self.check is EXPECTS) for pair in pairs]
-            wrong = isinstance(self.outcome(tried), Wrong) and (not clear or any(clear))
-            trials.append(Trial(wrong, control_wrong=self.outcome(alone) is not RIGHT))
+            trials.append(self.trial(len(trials)))
         return trials
 
 
-def _cases(arm: ArmView, check: Check) -> Iterator[_Case]:
-    steps = {step.id: step for step in msgspec.json.decode(arm.note("file"), type=Scenario).steps}
+def _text_is_damaged(reply: Reply, control: Reply) -> bool:
+    """The model wrote the same in both, or as much, with one text the start of the other."""
+    short, long = sorted((whole_text(reply), whole_text(control)), key=len)
+    tokens = reply.usage.completion_tokens
+    lost_tail = bool(tokens) and tokens == control.usage.completion_tokens and long.startswith(short)
+    return lost_tail or same_tokens(reply, control)
+
+
+def tried(number: int) -> str:
+    return f"try{number}/"
+
+
+def cases(arm: ArmView, scenario: Scenario, check: Check) -> Iterator[Case]:
+    steps = {step.id: step for step in scenario.steps}
     for step in steps.values():
-        if check is EXPECTS and step.expects:
-            yield _Case(arm, check, f"expects/{step.id}", (step,))
+        if check is EXPECTS and step.expects and Expectation.EXPECTED_TEXTS not in step.holds:
+            yield Case(arm, check, f"expects/{step.id}", (step,))
         if check is CONTROL and step.control:
-            yield _Case(arm, check, f"control/{step.id}", (step, steps[step.control]))
+            yield Case(arm, check, f"control/{step.id}", (step, steps[step.control]))
+
+
+def held(arm: ArmView, scenario: Scenario, prefix: str) -> Iterator[tuple[Reply, Outcome]]:
+    """What each step's `holds` came to in one playing."""
+    for step in scenario.steps:
+        if step.holds and (reply := arm.reply(prefix + step.id)):
+            yield from ((reply, holds(expectation, reply, step.expects)) for expectation in step.holds)
+
+
+def stored(arm: ArmView) -> Scenario:
+    return msgspec.json.decode(arm.note("file"), type=Scenario)
+
+
+def verbatim(settings: Settings) -> Settings:
+    """Without all that they would add to an ask."""
+    unset: dict[str, Any] = dict.fromkeys(("temperature", "top_p", "top_k", "reasoning_effort"))
+    return replace(settings, profile="model", extra_body={}, chat_template_kwargs={}, **unset)
+
+
+def _playings(scenario: Scenario) -> list[str]:
+    return [FIRST, *(f"playing{number}/" for number in range(2, scenario.playings + 1))]
+
+
+def _patience(scenario: Scenario) -> int:
+    """A failure that is known to be rare is not let go as a slip after the usual few tries."""
+    return min(max(USUAL_PATIENCE, scenario.playings), MOST_TRIES)
+
+
+def _plainly_fails(arm: ArmView, scenario: Scenario, prefix: str) -> bool:
+    rules = [rule for rule in all_rules() if rule.check.id == scenario.check]
+    by_rule = [rule(reply) for rule in rules for reply in arm.replies(prefix)]
+    by_step = [outcome for _, outcome in held(arm, scenario, prefix)]
+    return any(isinstance(outcome, Wrong) for outcome in (*by_rule, *by_step))
 
 
 async def collect(session: Session[Options]) -> None:
     scenario = _read(session.options)
 
-    async def send_try(arm: Arm, case: _Case, number: int) -> None:
-        again = scenario.again(f"try{number}/", seed_shift=number)
+    async def play_as(arm: Arm, prefix: str, seed_shift: int) -> None:
         async with session.uninterrupted():
-            await arm.play(again)
-        for step, tried in zip(case.steps, case.replies(f"try{number}/"), strict=True):
-            as_tried = step.ask.but(turns=tried.ask.turns, seed=tried.ask.seed)
-            alone = arm.alone(as_tried, salt=str(session.fresh(number, step.id)))
-            if tried.ask.is_greedy or tried.ask.top_k == 1:
-                await arm.ask(f"ranked{number}/{step.id}", alone.but(logprobs=_RANKED_TOKENS), tags=step.tags)
-            await arm.ask(f"alone{number}/{step.id}", alone, tags=step.tags)
+            await arm.play(scenario.again(prefix, seed_shift, session.fresh(prefix)))
+
+    async def send_try(arm: Arm, case: Case, number: int) -> None:
+        await play_as(arm, tried(number), number)
+        await case.send_alone(arm, number, session.fresh(number))
 
     async def play(arm: Arm) -> None:
-        async with session.uninterrupted():
-            await arm.play(scenario.again(FIRST))
+        if scenario.verbatim:
+            arm.settings = verbatim(arm.settings)
+        playings = _playings(scenario)
+        for seed_shift, prefix in enumerate(playings):
+            await play_as(arm, prefix, seed_shift)
+            if session.view.baseline is None and _plainly_fails(arm.view, scenario, prefix):
+                break
         for check in (EXPECTS, CONTROL):
-            suspects = (case for case in _cases(arm.view, check) if isinstance(case.outcome(FIRST), Wrong))
-            for case in suspects:
-                decided = await control.confirm(arm, case.key, partial(send_try, arm, case), case.trials)
-                if decided is Decision.CONFIRMED and session.view.baseline is None:
-                    break  # In a comparison, the arms may fail at different steps.
+            for case in cases(arm.view, scenario, check):
+                if isinstance(case.outcome(case.telling(playings)), Wrong):
+                    send = partial(send_try, arm, case)
+                    decided = await control.confirm(arm, case.key, send, case.trials, _patience(scenario))
+                    if decided is Decision.CONFIRMED and session.view.baseline is None:
+                        break  # In a comparison, the arms may fail at different steps.
 
     for arm in session.arms:
         arm.note("file", msgspec.json.encode(scenario).decode())
@@ -104,35 +182,49 @@ def judge(view: View[Options]) -> Iterator[Finding]:
     again = ["assay", "replay", str(view.options.scenario), "--url", view.candidate.server.url, "--judge"]
     key_variable = view.candidate.settings.api_key_env  # Else the default key would go to this server.
     again += ["--api-key-env", key_variable] if key_variable else []
+    scenario = stored(view.candidate)
     yield tally(view, PLAYED, _served)
-    for check in (EXPECTS, CONTROL):
-        if any(_cases(view.candidate, check)):
-            finding = tally(view, check, partial(_observe, check))
-            yield replace(finding, reproduce=shell_command(again)) if finding.figures["failed"] else finding
+    asked = [check for check in (EXPECTS, CONTROL) if any(cases(view.candidate, scenario, check))]
+    findings = [tally(view, check, partial(_observe, check)) for check in asked]
+    if any(step.holds for step in scenario.steps):
+        findings.append(tally(view, HOLDS, _observe_holds))
+    for finding in findings:
+        yield replace(finding, reproduce=shell_command(again)) if finding.figures["failed"] else finding
     for arm in view.arms:
-        if msgspec.json.decode(arm.note("file"), type=Scenario).cold and (why := arm.not_cold(FIRST)):
+        if stored(arm).cold and (why := arm.not_cold(FIRST)):
             summary, advice = f"the cache was not reset: {why}", arm.dialect.cache_reset_advice
             yield Finding("scenario.cold", arm.name, Status.INCONCLUSIVE, summary, cause=advice)
 
 
 def _served(arm: ArmView) -> Iterator[Observation]:
-    for reply in arm.replies(FIRST):
+    scenario = stored(arm)
+    steps = [step for step in scenario.steps if Expectation.REFUSAL not in step.holds]
+    replies = (arm.reply(prefix + step.id) for prefix in _playings(scenario) for step in steps)
+    for reply in filter(None, replies):
         outcome = finished(reply)
         if not isinstance(outcome, Wrong):
             outcome = Undecided(f"{reply.key} was refused ({reply.failure})") if reply.refused else RIGHT
         yield observed(reply, outcome)
 
 
+def _observe_holds(arm: ArmView) -> Iterator[Observation]:
+    scenario = stored(arm)
+    for prefix in _playings(scenario):
+        yield from (observed(reply, outcome) for reply, outcome in held(arm, scenario, prefix))
+
+
 def _observe(check: Check, arm: ArmView) -> Iterator[Observation]:
-    for case in _cases(arm, check):
-        outcome = case.outcome(FIRST)
+    scenario = stored(arm)
+    for case in cases(arm, scenario, check):
+        playing = case.telling(_playings(scenario))
+        outcome = case.outcome(playing)
         if isinstance(outcome, Wrong):
             trials, problem = case.trials(), f"in step {case.steps[0].id!r}, {outcome}"
-            decided = control.decision(arm, case.key, trials)
+            decided = control.decision(arm, case.key, trials, _patience(scenario))
             outcome = control.outcome_of(decided, problem, trials)
-            if decided is Decision.NOT_REPEATED and isinstance(case.outcome("try1/"), Wrong):
+            if decided is Decision.NOT_REPEATED and isinstance(case.outcome(tried(1)), Wrong):
                 outcome = Skipped("it recurs too seldom, at a near tie, or with no logprobs to rule one out")
-        cited = [*case.replies(FIRST), *case.replies("alone1/")]
+        cited = [*case.replies(playing), *case.replies("alone1/")]
         yield observation_of(case.key, tuple(reply.id for reply in cited), outcome)
 
 

@@ -1,0 +1,1 @@
+"""Reduces a failure to the smallest scenario that still shows it, and writes that up."""

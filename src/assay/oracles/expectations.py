@@ -1,0 +1,111 @@
+"""What a step's `holds` asks of its reply. Each restates, for one reply, a check that a probe makes."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from assay.chat.json_text import is_json_object
+from assay.chat.reasoning import KNOWN_TAGS
+from assay.oracles.checks import NOT_APPLICABLE, RIGHT, Outcome, Skipped, Wrong
+from assay.oracles.known_answers import missed
+from assay.oracles.schemas import is_judgeable
+from assay.records import Ending, Reply, excerpt
+from assay.scenarios import Expectation
+
+_CLOSING_WORDS = 12  # A server may end a thought with a phrase of its own.
+_PRINTED_VALUE = re.compile(r"\bNone\b|\[\{'type'")
+
+
+def _answers(reply: Reply) -> Outcome:
+    if reply.answer.strip() or reply.tool_calls:
+        return RIGHT
+    if reply.ending is Ending.LIMIT:
+        return Skipped("the budget ran out first")
+    if thought := reply.reasoning.strip():
+        return Wrong(f"the answer is empty, and {excerpt(thought, 40)} is filed as reasoning", "as-reasoning")
+    return Wrong("the answer is empty")
+
+
+def _thoughts_apart(reply: Reply) -> Outcome:
+    for tags in KNOWN_TAGS:
+        if tags.close in reply.content and tags.close not in reply.ask.text:
+            return Wrong(f"content holds the thoughts, up to {tags.close}")
+    return RIGHT
+
+
+def _reasoning_off(reply: Reply) -> Outcome:
+    ask, thought = reply.ask, reply.reasoning.strip()
+    if not (ask.thinking is False or ask.reasoning_effort == "none"):
+        return NOT_APPLICABLE
+    return Wrong(f"reasoning is off, and the model thinks {excerpt(thought, 40)}") if thought else RIGHT
+
+
+def _thinking_budget(reply: Reply) -> Outcome:
+    budget, words = reply.ask.thinking_budget, len(reply.reasoning.split())
+    if budget is None:
+        return NOT_APPLICABLE
+    if words > budget + _CLOSING_WORDS:
+        return Wrong(f"{words} words of reasoning for a budget of {budget} tokens")
+    return RIGHT
+
+
+def _refusal(reply: Reply) -> Outcome:
+    """A server that enforces the rest of the schema begins an object."""
+    schema, text = reply.ask.format and reply.ask.format.schema, reply.answer.strip()
+    if not schema or is_judgeable(schema):
+        return NOT_APPLICABLE
+    if text and not text.startswith("{"):
+        return Wrong(f"a schema that cannot be compiled got free text: {excerpt(text, 50)}")
+    return RIGHT
+
+
+def _json_arguments(reply: Reply) -> Outcome:
+    if not reply.tool_calls or reply.ending is Ending.LIMIT:
+        return Skipped("it holds no whole call")
+    for call in reply.tool_calls:
+        if not is_json_object(call.arguments):
+            return Wrong(f"the arguments of a call are no JSON object: {excerpt(call.arguments, 60)}")
+    return RIGHT
+
+
+def _whole_prompt(reply: Reply) -> Outcome:
+    ask, tokens, prompt = reply.ask, reply.usage.prompt_tokens, reply.prompt_text
+    if prompt:
+        for turn in ask.turns:
+            if any(word not in prompt for word in re.findall(r"[A-Za-z0-9]+", turn.text)):
+                return Wrong(f"the {turn.role} turn does not reach the prompt", f"lost/{turn.role}")
+        for printed in _PRINTED_VALUE.findall(prompt):
+            if printed not in ask.text + str(ask.tools):
+                return Wrong(f"the prompt holds {printed!r}, which no turn does", "printed")
+    words = len(ask.text.split())
+    if tokens and tokens < words:  # Each word takes at least a token.
+        return Wrong(f"the turns hold {words} words, and the prompt only {tokens} tokens", "short")
+    return RIGHT if tokens or prompt else Skipped("the server shows nothing of its prompt")
+
+
+class Restated(NamedTuple):
+    judge: Callable[[Reply], Outcome]
+    checks: tuple[str, ...]  # those whose failures it can show
+    depends_on_model: bool = False  # another prompt may make a healthy server fail it
+
+
+RESTATED = {
+    Expectation.ANSWER: Restated(_answers, ("reasoning.answer", "reasoning.stop"), depends_on_model=True),
+    Expectation.THOUGHTS_APART: Restated(_thoughts_apart, ("reasoning.separated",)),
+    Expectation.REASONING_OFF: Restated(_reasoning_off, ("reasoning.switch", "reasoning.effort"), True),
+    Expectation.THINKING_BUDGET: Restated(_thinking_budget, ("reasoning.budget",)),
+    Expectation.REFUSAL: Restated(_refusal, ("structured.invalid_schema",)),
+    Expectation.JSON_ARGUMENTS: Restated(_json_arguments, ("tools.streamed",), depends_on_model=True),
+    Expectation.WHOLE_PROMPT: Restated(_whole_prompt, ("template.history", "tools.result")),
+}
+
+
+def holds(expectation: Expectation, reply: Reply, texts: Sequence[str] = ()) -> Outcome:
+    """`texts` are those that the step expects."""
+    if not reply.ok:
+        is_answered = expectation is Expectation.REFUSAL and reply.http_status is not None
+        return RIGHT if is_answered else Skipped(f"its reply is not complete: {reply.failure}")
+    if expectation is Expectation.EXPECTED_TEXTS:
+        return missed(reply, texts)
+    outcomes = [RESTATED[expectation].judge(choice) for choice in reply.each_choice]
+    return next((outcome for outcome in outcomes if isinstance(outcome, Wrong)), outcomes[0])

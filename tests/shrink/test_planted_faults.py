@@ -1,0 +1,54 @@
+"""From an audit of a faulty engine to a script that tells it from a healthy one."""
+
+from pathlib import Path
+
+import pytest
+
+from assay import check
+from assay.audit.shrinking.shrink import shrink
+
+slow = pytest.mark.slow
+
+
+@pytest.mark.parametrize(
+    ("fault", "draft", "probe", "failed", "needs", "not_needed"),
+    [
+        ("stop-overrun", "ngram", "stream", "stream.stop", "the stop string", "`seed`"),
+        (
+            "reasoning-empty-answer",
+            None,
+            "reasoning",
+            "reasoning.answer",
+            "reasoning switched off",
+            "`top_k`",
+        ),
+        pytest.param(
+            "tool-markup-unparsed", None, "tools", "tools.parsed", "streaming", "`seed`", marks=slow
+        ),
+        pytest.param(
+            "tool-value-altered", None, "tools", "tools.values", "a strict tool", "`seed`", marks=slow
+        ),
+        pytest.param(
+            "history-rewritten", None, "template", "template.history", "role `tool`", "`seed`", marks=slow
+        ),
+        pytest.param(
+            "logprobs-wrong", "ngram", "sampling", "sampling.logprobs", "`logprobs`", "`seed`", marks=slow
+        ),
+    ],
+)
+def test_one_small_request_tells_the_faulty_server_from_a_mended_one(
+    serve, audit, reproduce, tmp_path, fault, draft, probe, failed, needs, not_needed
+):
+    faulty, mended = serve("scripted", draft, fault=fault), serve("scripted", draft)
+    shrunk = shrink(audit(faulty, probe).run, failed, out=tmp_path / "shrunk")
+    assert (shrunk.reached, len(shrunk.scenario.steps), shrunk.hits) == ("smallest", 1, 20)
+    assert shrunk.request_bytes < 1000
+    assert any(needs in need for need in shrunk.needs), shrunk.cause
+    assert not_needed in shrunk.not_needed
+    assert [reproduce(shrunk, url).returncode for url in (faulty, mended)] == [1, 0]
+    file = str(Path(shrunk.folder) / "scenario.jsonl")
+    results = [
+        check(url, probes="scenario", scenario=file, out=tmp_path / name, page=False)
+        for name, url in (("faulty", faulty), ("mended", mended))
+    ]
+    assert [result.find(shrunk.scenario.check).status for result in results] == ["fail", "pass"]
