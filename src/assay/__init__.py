@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from assay.asks import Ask, Turn
+    from assay.audit.bisecting.bisect import bisect
+    from assay.audit.fuzzing import fuzz
     from assay.audit.reporting import render
     from assay.audit.runner import check, compare, judge
+    from assay.audit.shrinking.shrink import shrink
     from assay.audit.soak import soak
     from assay.audit.target import Target
     from assay.audit.verification import verify
@@ -34,14 +37,17 @@ __all__ = [
     "Target",
     "Turn",
     "Verdict",
+    "bisect",
     "build_settings",
     "check",
     "compare",
+    "fuzz",
     "judge",
     "read_scenario",
     "render",
     "score",
     "seal_folder",
+    "shrink",
     "soak",
     "verify",
     "write_canary",
@@ -55,6 +61,9 @@ _HOMES = {
     "scenarios": ("Scenario", "Step"),
     "audit.runner": ("check", "compare", "judge"),
     "audit.soak": ("soak",),
+    "audit.fuzzing": ("fuzz",),
+    "audit.shrinking.shrink": ("shrink",),
+    "audit.bisecting.bisect": ("bisect",),
     "audit.reporting": ("render",),
     "audit.verification": ("verify",),
     "evidence.seal": ("seal_folder",),

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from assay import check
-from assay.audit.shrinking.shrink import shrink
+from assay import check, shrink
 
 slow = pytest.mark.slow
 

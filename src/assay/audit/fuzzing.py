@@ -1,17 +1,23 @@
-"""`fuzz`: the fuzz probe alone, for longer."""
+"""`fuzz`: the fuzz probe alone, for longer, and then each failure shrunk."""
 
+import time
 from pathlib import Path
 from typing import Any
 
 from assay.audit.runner import check, compare
-from assay.audit.target import Source
+from assay.audit.shrinking.shrink import shrink
+from assay.audit.target import Source, Target, resolve
+from assay.errors import AssayError
 from assay.probes.framework.registry import build_settings
 from assay.probes.framework.session import Progress
 from assay.probes.fuzz.collecting import MOST_CASES
-from assay.records import Result
+from assay.quoting import shell_command
+from assay.records import Result, Status
 from assay.settings import Settings
 
 DEFAULT_MINUTES = 5.0
+SHRUNK = "shrunk"  # in the run's folder, with one folder for each check that failed
+_LEAST_SHRINKING_S = 3
 _SILENT = Progress()
 
 
@@ -34,6 +40,32 @@ def fuzz(
     endless: dict[str, Any] = {"fuzz_cases": MOST_CASES, "minutes": given.minutes or DEFAULT_MINUTES}
     own = {"probes": ("fuzz", *given.probes)} | ({} if given.options.get("fuzz_cases") else endless)
     chosen = build_settings(own, given)
-    if candidate is None:
-        return check(target, chosen, out=out, resume=resume, progress=progress, page=page)
-    return compare(target, candidate, chosen, out=out, resume=resume, progress=progress, page=page)
+    how: dict[str, Any] = {"out": out, "resume": resume, "progress": progress, "page": page}
+    ends_at = time.monotonic() + 60 * (chosen.minutes or DEFAULT_MINUTES)
+    result = check(target, chosen, **how) if candidate is None else compare(target, candidate, chosen, **how)
+    if isinstance(live := resolve(candidate or target), Target):
+        _shrink_failures(result, live.url, chosen, ends_at, progress)
+    return result
+
+
+def _shrink_failures(
+    result: Result, url: str, settings: Settings, ends_at: float, progress: Progress
+) -> None:
+    """Each gets an equal share of the time that is left. None may overrun the user's caps."""
+    failed = list(dict.fromkeys(f.check for f in result.findings if f.status is Status.FAIL))
+    reach = {name: getattr(settings, name) for name in ("api_key_env", "header", "proxy", "max_in_flight")}
+    for place, name in enumerate(failed):
+        folder, seconds = Path(result.run, SHRUNK, name), (ends_at - time.monotonic()) / (len(failed) - place)
+        if folder.exists():
+            continue
+        if settings.token_budget or seconds < _LEAST_SHRINKING_S:
+            command = shell_command(["assay", "shrink", result.run, name, "--out", str(folder)])
+            progress.say(f"The budget leaves no room to shrink {name}. To do so: {command}")
+            continue
+        try:
+            shrunk = shrink(result.run, name, out=folder, url=url, minutes=seconds / 60, **reach)
+        except AssayError as error:
+            progress.say(f"{name} was not shrunk. {error}")
+        else:
+            size = f"shrinks to {shrunk.size}" if shrunk.scenario else "was not shrunk"
+            progress.say(f"{name} {size}. {shrunk.cause or shrunk.note} See {folder}")

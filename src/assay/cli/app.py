@@ -19,6 +19,7 @@ _COMMANDS = {
     "soak": "Put a server under load, and judge every reply.",
     "fuzz": "Send generated requests, to find the faults that nobody listed.",
     "shrink": "Reduce a failure to the smallest scenario that shows it, and a script.",
+    "bisect": "Find the build, commit or flag that brings a failure, or mends it.",
     "run": "Launch and audit a matrix of servers from a plan.",
     "judge": "Judge a saved run again, offline.",
     "replay": "Send a stored request again, or play a scenario.",

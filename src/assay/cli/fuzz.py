@@ -4,10 +4,13 @@ import click
 
 from assay.audit.fuzzing import fuzz
 from assay.cli.flags import given_settings, run_flags
+from assay.cli.help import LIMITS, RESULTS, SERVER, GroupedHelp
 from assay.cli.output import StatusLine, finish
 
+_WHAT = {"What to send": ("fuzz_cases", "seeds", "reference")}
 
-@click.command("fuzz")
+
+@click.command("fuzz", cls=GroupedHelp, common={**_WHAT, **LIMITS, **SERVER, **RESULTS})
 @click.argument("url")
 @click.argument("candidate", required=False)
 @run_flags
@@ -15,7 +18,7 @@ def command(url: str, candidate: str | None, as_json: bool, show_all: bool, **va
     """Send generated requests to URL, to find the faults that nobody listed.
 
     With CANDIDATE, URL is the baseline, and only the candidate's own faults fail. It runs for --minutes, five
-    by default. Other --seeds give other requests.
+    by default. Other --seeds give other requests. Each failure is shrunk into the run's folder.
 
     \b
     Example:

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
+from assay.audit.rejudging import judge_exchanges, judge_scenario
 from assay.audit.replay import Played, Stored, load, play_file, send_again
-from assay.audit.runner import check
 from assay.cli.flags import all_flag, given_settings, json_flag, setting_flags
 from assay.cli.output import StatusLine, finish
 from assay.client.reply import parse
@@ -26,7 +26,7 @@ _SHOWN = 1200
 @click.option("--url", metavar="URL", help="Send to this server. Default: the one that the run used.")
 @click.option("--curl", is_flag=True, help="Print curl commands, and send nothing.")
 @click.option("--offline", is_flag=True, help="Show the stored exchanges, and send nothing.")
-@click.option("--judge", is_flag=True, help="Give a verdict on the scenario's replies, and its exit code.")
+@click.option("--judge", is_flag=True, help="Give a verdict on the new replies, and its exit code.")
 @click.option("--out", metavar="DIR", help="With --judge, the folder for the run.")
 @click.option("--model", metavar="ID", help="Model id for a scenario. Default: ask the server.")
 @click.option("--dialect", metavar="NAME", help="Kind of server for a scenario. Default: ask it.")
@@ -60,7 +60,12 @@ def command(
     if not judge:
         _refuse("--judge", out=out, json=as_json, all=show_all)
     if exchanges:
-        _refuse("a scenario and no ids", judge=judge, model=values["model"], dialect=values["dialect"])
+        if judge:
+            _refuse("a replay with no --judge", curl=curl, offline=offline)
+            with StatusLine() as progress:
+                result = judge_exchanges(source, exchanges, url, out, progress=progress, **given)
+            finish(result, as_json, show_all)
+        _refuse("--judge or a scenario", model=values["model"], dialect=values["dialect"])
         _replay_exchanges(source, exchanges, url, given, curl=curl, offline=offline)
         return
     if Path(source).expanduser().is_dir():
@@ -70,7 +75,7 @@ def command(
         raise InputError("A scenario names no server. Add --url, or for a saved run, the ids of exchanges.")
     if judge:
         with StatusLine() as progress:
-            result = check(url, out=out, progress=progress, probes="scenario", scenario=source, **given)
+            result = judge_scenario(source, url, out=out, progress=progress, **given)
         finish(result, as_json, show_all)
     _show_played(play_file(source, url, **given))
 

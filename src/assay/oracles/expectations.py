@@ -96,7 +96,7 @@ RESTATED = {
     Expectation.THINKING_BUDGET: Restated(_thinking_budget, ("reasoning.budget",)),
     Expectation.REFUSAL: Restated(_refusal, ("structured.invalid_schema",)),
     Expectation.JSON_ARGUMENTS: Restated(_json_arguments, ("tools.streamed",), depends_on_model=True),
-    Expectation.WHOLE_PROMPT: Restated(_whole_prompt, ("template.history", "tools.result")),
+    Expectation.WHOLE_PROMPT: Restated(_whole_prompt, ("template.history", "tools.result", "fuzz.reach")),
 }
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from assay.client.protocols.registry import CHAT, protocol_at
 from assay.client.reply import ask_of
 from assay.evidence.run import Run
-from assay.records import CANCELLED, Exchange, Server
+from assay.records import CANCELLED, Api, Exchange, Server
 from assay.scenarios import Step
 from assay.traffic.player import OPENING_EVENTS
 
@@ -18,6 +19,11 @@ _SAME_MOMENT_S = 0.05  # A request that left this soon after an event was waitin
 def generates(exchange: Exchange) -> bool:
     ask = ask_of(exchange.request)
     return bool(ask.turns) != (ask.prompt is not None)
+
+
+def api_of(exchange: Exchange) -> Api:
+    """The routes probe sends through other APIs than its run's."""
+    return (protocol_at(exchange.request.path) or CHAT).api
 
 
 def traffic_of(run: Run, arm: str) -> list[Exchange]:

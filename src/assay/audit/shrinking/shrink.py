@@ -14,7 +14,8 @@ from assay.audit.folders import output_folder
 from assay.audit.judging import judge_run
 from assay.audit.loop import wait_for
 from assay.audit.shrinking import ingredients
-from assay.audit.shrinking.charges import Freedom
+from assay.audit.shrinking.charges import Freedom, cited_by
+from assay.audit.shrinking.history import api_of
 from assay.audit.shrinking.reducing import Reduction
 from assay.audit.shrinking.result import Shrunk
 from assay.audit.shrinking.search import Search
@@ -59,6 +60,8 @@ def shrink(
     refuse_unless_empty(folder)
     with Run.open(Path(run).expanduser()) as saved:
         finding = failure_of(saved, check)
+        if cited := cited_by(saved, finding):
+            values.setdefault("api", api_of(cited[0]))
         settings = build_settings(values, settings_to_repeat(saved.manifest.arms[finding.arm], url))
         job = _Job(saved, finding, settings, folder, progress)
         return wait_for(job.run(url, baseline))

@@ -20,7 +20,7 @@ from assay.oracles.rulebook import all_rules
 from assay.probes.framework import Arm
 from assay.probes.framework.registry import all_probes
 from assay.quoting import shell_command
-from assay.records import CANDIDATE, Finding
+from assay.records import CANDIDATE, Api, Finding
 from assay.report.commands import repeat_commands
 from assay.scenariofile import write_scenario
 from assay.settings import Settings
@@ -53,7 +53,8 @@ def write_scenario_files(run: Run, finding: Finding, folder: Path, found: Findin
     expected = rules.get(failed.check) or finding.expected or finding.check
     script = script_for(scenario, failed, rate, expected, arm)
     requests = [reply.request for reply in failed.replies.values()]
-    by_assay = ["assay", "replay", SCENARIO, "--url", arm.url, "--judge"]
+    route = "" if arm.server.api is Api.CHAT else requests[0].path  # A URL that ends in it selects its API.
+    by_assay = ["assay", "replay", SCENARIO, "--url", arm.url + route, "--judge"]
     shrunk = Shrunk(
         check=finding.check,
         reached=Reached.SMALLEST if found.is_smallest else Reached.CUT_SHORT,
@@ -90,7 +91,7 @@ def write_command(run: Run, finding: Finding, folder: Path, url: str, stopped: s
         reached=Reached.COMMAND if stopped is None else Reached.NOT_REPEATED,
         folder=str(folder),
         problem=finding.summary,
-        command=_shortest_audit(run, finding, url),
+        command=shortest_audit(run, finding, url),
         note=_ONLY_THE_PROBE if stopped is None else f"{_NOT_REPEATED} {stopped}".strip(),
         files=(ISSUE,),
     )
@@ -101,7 +102,7 @@ def write_command(run: Run, finding: Finding, folder: Path, url: str, stopped: s
     return shrunk
 
 
-def _shortest_audit(run: Run, finding: Finding, url: str) -> str:
+def shortest_audit(run: Run, finding: Finding, url: str) -> str:
     """The run's own command, with only the probe that failed and only that probe's options."""
     manifest = run.manifest
     cited = [exchange.probe for exchange in filter(None, map(run.exchanges.by_id, finding.exchanges))]

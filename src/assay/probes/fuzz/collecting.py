@@ -21,7 +21,7 @@ from assay.traffic.generator.dimensions import Case
 SCHEMA_KEY = "survey/schema"
 MOST_CASES = 1_000_000
 _ROUND_CASES = 8  # are chosen together, so that they can be sent together
-_GENERATING_SHARE = 0.85  # of --minutes; the rest is for the last suspicion, and for judging
+_GENERATING_SHARE = 0.75  # of --minutes; the rest is for the last suspicion, and for shrinking
 
 
 class Options(Struct, frozen=True):

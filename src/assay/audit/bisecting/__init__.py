@@ -1,0 +1,1 @@
+"""Finds the build, the commit or the flags that bring a failure, or mend it."""

@@ -1,0 +1,1 @@
+from tests.faults.conftest import audit, plain_openai, serve  # noqa: F401

@@ -1,0 +1,24 @@
+"""`replay --judge` exits 1 while a run's failure repeats, and never passes what it cannot tell."""
+
+import shlex
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("fault", "probe", "check"),
+    [("stop-overrun", "stream", "stream.stop"), ("tool-value-altered", "tools", "tools.values")],
+)
+def test_the_printed_command_tells_a_faulty_server_from_a_mended_one(
+    assay, serve, audit, fault, probe, check
+):
+    faulty = serve(draft="ngram", fault=fault)
+    words = shlex.split(audit(faulty, probe).find(check).reproduce)[1:-1]
+    done = [assay(*words, url, "--judge") for url in (faulty, serve(draft="ngram"))]
+    assert [one.exit_code for one in done] == [1, 0], done[0].output + done[1].output
+
+
+def test_a_failure_that_only_its_probe_can_tell_names_that_audit(assay, serve, audit):
+    result = audit(serve(fault="responses-cut-completed"), "routes")
+    done = assay(*shlex.split(result.find("routes.ending").reproduce)[1:], "--judge")
+    assert done.exit_code == 2 and "--probes routes" in done.stderr
