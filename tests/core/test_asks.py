@@ -154,7 +154,7 @@ def test_a_server_that_gives_up_has_not_finished(reason):
         ("/v1/messages", {"type": "error", "error": {"message": "Overloaded"}}, Breakdown.ERROR_EVENT),
         ("/v1/responses", {"type": "response.failed", "response": {}}, Breakdown.ERROR_EVENT),
         ("/v1/messages", {"type": "content_block_delta"}, Breakdown.NO_ENDING),
-        ("/v1/messages", {"type": "message_stop"}, None),
+        ("/v1/messages", {"type": "message_stop"}, Breakdown.NO_ENDING),  # It has no stop_reason.
         ("/v1/responses", {"type": "response.completed", "response": {"error": None}}, None),
     ],
 )

@@ -66,4 +66,4 @@ def test_another_packages_rule_judges_any_probes_replies(installed, disguised, t
         name="own", collect=lambda s: s.candidate.ask("a", ask), judge=lambda _: [], options=NoOptions
     )
     url = disguised(request=lambda body: body.update(echo=False))
-    assert check(url, custom=[probe], out=tmp_path / "run").reason == "echo.prompt failed"
+    assert check(url, custom=[probe], out=tmp_path / "run").find("echo.prompt").status == "fail"

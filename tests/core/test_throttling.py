@@ -25,7 +25,7 @@ def refusal(status, **headers):
 
 
 def is_greedy(body):
-    return body.get("temperature") == 0
+    return body.get("temperature") == 0 and body["max_tokens"] > 1  # not the pilot's
 
 
 def times(count, answer, when=is_greedy):

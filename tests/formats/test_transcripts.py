@@ -1,4 +1,4 @@
-"""Exchanges recorded from real servers raise no false alarm."""
+"""Exchanges recorded from real servers raise no false alarm. llama.cpp does ignore `echo`."""
 
 import json
 import re
@@ -27,6 +27,6 @@ def test_no_recorded_exchange_breaks_an_invariant(shared_data):
         for check, rule in PROTOCOL.items()
         if (outcome := rule(reply)) not in (None, NOT_APPLICABLE)
     }
-    assert breaches == {}
+    assert {(name.partition("/")[0], check) for name, check in breaches} == {("llama.cpp", "protocol.echo")}
     assert len(replies) > 80
     assert all("error" in name for name, reply in replies.items() if not reply.ok)

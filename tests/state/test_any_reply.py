@@ -35,7 +35,9 @@ def rescored(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("ask", [GREEDY, GREEDY.but(temperature=0.7), GREEDY.but(turns=(), prompt=PROMPT)])
+@pytest.mark.parametrize(
+    "ask", [GREEDY, GREEDY.but(temperature=0.7, seed=1), GREEDY.but(turns=(), prompt=PROMPT)]
+)
 @pytest.mark.parametrize(("fault", "status"), [(None, "pass"), ("state-block-wrong", "fail")])
 def test_a_reply_of_corrupt_state_is_wrong_and_its_token_is_named(
     serve, canary, rescored, ask, fault, status

@@ -1,7 +1,11 @@
 """The state probe, against the engine."""
 
 import pytest
+from msgspec import structs
 
+from assay import write_canary
+from assay.engine.api.prompts import Prompter
+from assay.engine.faults.reported import Variant, faults_of
 from tests.faults.outcomes import failed, status
 
 CHECKS = ("state.cold", "state.cache_hit", "state.batch", "state.long_reply")
@@ -26,3 +30,45 @@ def test_a_fault_is_named_by_its_circumstance_with_its_size(serve, audit, canary
     assert "; none of" in found.summary and "of the context" in found.summary
     assert found.figures["effect"]["low"] > found.figures["effect"]["expected"] == 0
     assert "magnifies" in found.cause
+
+
+@pytest.mark.parametrize(
+    ("fault", "draft", "check", "window"),
+    [
+        ("state-position-shift", None, "state.cold", WINDOW),
+        ("state-not-rolled-back", "ngram", "state.rejected_draft", 460),
+    ],
+)
+def test_one_server_alone_shows_that_its_decoding_is_wrong(serve, audit, canary, fault, draft, check, window):
+    assert status(audit(serve(canary, draft, fault=fault, max_model_len=window), "state"), check) == "fail"
+
+
+def test_the_end_of_a_long_reply_is_judged(serve, audit):
+    parts = next(one.replaces for one in faults_of(Variant(sound_tokens=100)) if one.id == "long-reply")
+    url = serve(parts=parts)
+    assert failed(audit(url, "state", extra_body={"ignore_eos": True})) == {"state.long_reply"}
+
+
+def test_other_weights_fail_against_a_reference(serve, audit, canary, tmp_path):
+    other = serve(str(write_canary(tmp_path / "other", seed=1)), max_model_len=300)
+    assert failed(audit(other, "state", reference=serve(canary))) == {"state.reference"}
+
+
+def test_deterministic_holds_a_cache_hit_to_the_cold_reply(serve, audit, canary):
+    result = audit(serve(canary, fault="state-block-wrong", max_model_len=300), "state", deterministic=True)
+    assert status(result, "state.deterministic") == "fail"
+
+
+def test_the_replies_of_other_probes_are_rescored_and_a_loop_is_put_down_to_its_cause(serve, audit):
+    result = audit(serve(fault="degenerate-repeat"), "completion,state", reference=serve())
+    assert result.find("state.loops").figures["agreed"] == 0
+
+
+def test_a_sampler_that_ignores_the_temperature_shows_in_other_replies(serve, audit):
+    class Hot(Prompter):
+        def request(self, body, *given, **named):
+            hot = structs.replace(body, temperature=2.0, top_k=-1, top_p=1.0) if body.stream else body
+            return super().request(hot, *given, **named)
+
+    result = audit(serve(parts={"prompter": Hot}), "completion,state", seeds="1,2", temperature=0.3)
+    assert status(result, "state.other_replies") == "fail", result.find("state.other_replies").summary

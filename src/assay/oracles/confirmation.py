@@ -44,6 +44,11 @@ def _odds_after_each(tries: Sequence[Trial]) -> Iterator[tuple[Trial, float]]:
         yield trial, sum(stakes.values())
 
 
+def evidence(trials: Sequence[Trial]) -> float:
+    """The odds after the last of them. As in `decide`, the first does not count."""
+    return [1.0, *(odds for _, odds in _odds_after_each(trials[1:]))][-1]
+
+
 def _payout(trial: Trial, rate: float, control_rate: float) -> float:
     """How much likelier this trial is at these rates of failure than if the server is healthy."""
     if trial.slip_chance is not None:

@@ -22,6 +22,7 @@ _HEADLINES = (
     "perplexity.",
     "tasks.score",
     "run.budget",
+    "fuzz.coverage",
     "load.client",
     "load.trace",
 )
@@ -31,7 +32,9 @@ _AREAS = {
     "completion": "ordinary replies",
     "context": "long prompts",
     "distribution": "token probabilities",
+    "fuzz": "generated requests",
     "load": "answers under load",
+    "routes": "the other APIs",
     "log": "the server's log",
     "protocol": "the API's format",
     "reasoning": "reasoning blocks",

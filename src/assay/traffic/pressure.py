@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from assay.client.watching import Watch
 from assay.records import Ask, Reply
@@ -78,6 +79,10 @@ class Load:
 
     async def _paced(self, sessions: Sessions) -> None:
         rate, shape = self.pressure.rate, self.pressure.burstiness
+        # The first wave leaves together, or a fast server would never have all of it in flight.
+        for _, scenario in islice(sessions, self.pressure.concurrency or 0):
+            self._start(scenario, None)
+            await self._change()
         gaps, due = random.Random(self.pressure.seed), time.time()
         while True:
             if rate:

@@ -8,7 +8,7 @@ from assay.oracles.equivalence import same_text, trimmed, whole_text
 from assay.oracles.near_ties import difference, diverges_clearly
 from assay.probes.fuzz.playing import Oracle, Playing
 from assay.records import Ask, Ending, Kind, Reply, excerpt
-from assay.traffic.generator.abilities import tokens_at_once
+from assay.traffic.generator.abilities import has_control
 from assay.traffic.generator.asks import Draft
 from assay.traffic.generator.dimensions import OPEN, RAW, without_neutral
 
@@ -36,7 +36,6 @@ PROMPT_LENGTH = Check(
 _RANKED_TOKENS = 5
 _TELLING_TOKENS = 12  # Shorter samples are often equal by chance.
 _STUCK = re.compile(r"(.{1,12}?)\1{7,}", re.DOTALL)
-_MOST_REPEATED_TOKENS = 1000  # A longer case is sent again only where no known answer judges it.
 
 
 def reaches_prompt(playing: Playing) -> Outcome:
@@ -90,9 +89,8 @@ def _same_tokens_differ(choice: Reply, control: Reply) -> Wrong | None:
 
 def behaves_the_same(playing: Playing) -> Outcome:
     reply, case = playing.reply, playing.case
-    is_costly = tokens_at_once(case) > _MOST_REPEATED_TOKENS * reply.ask.choices
     has_answer = reply.tags["answer"] is not None and not playing.arm.server.canary
-    if not playing.is_greedy or without_neutral(case) == case or (is_costly and has_answer):
+    if not playing.is_greedy or without_neutral(case) == case or (has_answer and not has_control(case)):
         return NOT_APPLICABLE
     control = playing.control()
     if not control.ok:

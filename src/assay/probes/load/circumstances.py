@@ -18,6 +18,7 @@ _MOST_WRONG, _OTHERS = 50, 100  # replies whose circumstances are worked out
 _LONG_PREFILL_TOKENS = 512
 _USUAL_SHARE = 0.9  # What so many of the other replies had too says little.
 _MOST_STEPS = 512
+_PLAYINGS = 3  # A race need not be lost in the first.
 
 
 @dataclass(slots=True)
@@ -109,4 +110,4 @@ def reproducer(around: Scenario, wrong: Row) -> Scenario:
         control = "alone" if step is suspect and step.ask.is_greedy and not step.is_cancelled else None
         expects = () if RUNS_TO_ITS_LIMIT in step.tags else step.expects
         steps.append(replace(step, after="alone", control=control, expects=expects))
-    return Scenario(steps=tuple(steps))
+    return Scenario(steps=tuple(steps), fresh=True, playings=_PLAYINGS)

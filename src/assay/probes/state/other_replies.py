@@ -2,10 +2,11 @@
 
 import random
 from collections.abc import Iterator
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from assay.oracles.checks import RIGHT, Check, Observation, Outcome, Skipped, Wrong, observation_of
-from assay.oracles.confirmation import MOST_TRIES, Decision, Trial
+from assay.oracles.confirmation import MOST_TRIES, Decision, Trial, evidence
 from assay.oracles.rules.validity import coherent
 from assay.probes.framework import Arm, ArmView, Session, View, rescoring, tally
 from assay.probes.framework.control import confirm, decision, outcome_of
@@ -19,6 +20,7 @@ RESCORED = Check(
 _CHOSEN = "chosen"  # a note: the replies to rescore, each as [probe, key, why it is suspect or ""]
 _LOOP = "degenerate replies"
 _SAMPLED, _MOST_SUSPECTS = 6, 8  # replies
+_TELLING_EVIDENCE = 20  # With no more replies to rescore, such odds against the server are no pass.
 _MOST_SAMPLED_TOKENS, _MOST_SUSPECT_TOKENS = 600, 6000  # of a prompt and its reply
 
 
@@ -40,7 +42,7 @@ async def collect(session: Session[Any], arm: Arm) -> None:
 
     outcomes = [await rescoring.rescore(session, arm, one.reply, bool(one.suspicion)) for one in first]
     if any(isinstance(outcome, Wrong) for outcome in outcomes):
-        await confirm(arm, RESCORED.id, send_try, lambda: _trials(view, arm.view, spare))
+        await confirm(arm, RESCORED.id, send_try, lambda: _trials(view, arm.view))
 
 
 def _choose(session: Session[Any], arm: ArmView) -> list[tuple[str, str, str]]:
@@ -73,9 +75,13 @@ def _outcome(view: View[Any], arm: ArmView, other: _Other) -> Outcome:
     return rescoring.outcome(view, arm, other.reply, every_token=bool(other.suspicion))
 
 
-def _trials(view: View[Any], arm: ArmView, spare: list[_Other]) -> list[Trial]:
-    outcomes = [Wrong("the suspect"), *(_outcome(view, arm, other) for other in spare)]
-    return [trial for trial in map(rescoring.trial_of, outcomes) if trial]
+def _trials(view: View[Any], arm: ArmView) -> list[Trial]:
+    """The first wrong reply, and then the rest of the random sample. Chosen suspects prove nothing."""
+    others = [other for part in _chosen(arm) for other in part]
+    tried = ((other, rescoring.trial_of(_outcome(view, arm, other))) for other in others)
+    from_the_first = list(dropwhile(lambda pair: not (pair[1] and pair[1].wrong), tried))
+    kept = from_the_first[:1] + [pair for pair in from_the_first[1:] if not pair[0].suspicion]
+    return [trial for _, trial in kept if trial]
 
 
 def judge(view: View[Any]) -> Iterator[Finding]:
@@ -105,9 +111,10 @@ def _observe(view: View[Any], arm: ArmView) -> Iterator[Observation]:
     for other in first:
         outcome = _outcome(view, arm, other)
         if isinstance(outcome, Wrong):
-            trials = _trials(view, arm, spare)
+            trials = _trials(view, arm)
             decided = decision(arm, RESCORED.id, trials)
             if decided is Decision.PENDING and len(spare) < MOST_TRIES:  # There were no more to try.
-                decided = Decision.NOT_REPEATED
+                telling = evidence(trials) >= _TELLING_EVIDENCE
+                decided = Decision.SUSPICIOUS if telling else Decision.NOT_REPEATED
             outcome = outcome_of(decided, Wrong(f"in {other.key}, {outcome}"), trials)
         yield observation_of(other.key, (other.reply.id,), outcome)

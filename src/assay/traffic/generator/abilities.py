@@ -5,11 +5,12 @@ from math import prod
 from msgspec import Struct
 
 from assay.traffic.documents import MOST_TOKENS_A_SENTENCE
-from assay.traffic.generator.dimensions import TOKEN_IDS, Case, values_of
+from assay.traffic.generator.dimensions import TOKEN_IDS, Case, values_of, without_neutral
 
 _PLAIN_CASE_TOKENS = 200  # a short conversation with a tool, and its reply
 _USABLE_SHARE = 0.8  # of the window; lengths are estimates, and some servers share one window among slots
 _LIGHT_SHARE = 0.125
+_MOST_REPEATED_TOKENS = 1000
 
 
 class Reasoning(Struct, frozen=True):
@@ -47,6 +48,12 @@ class Abilities(Struct, frozen=True, kw_only=True):
         """It may be played while others are."""
         has_circumstance = "before" in case or "beside" in case
         return not has_circumstance and tokens_at_once(case) <= _LIGHT_SHARE * self.window_tokens
+
+
+def has_control(case: Case) -> bool:
+    """Whether its reply is repeatable, and cheap enough to ask for again in the plainest way."""
+    plain = without_neutral(case)
+    return "sampling" not in plain and tokens_at_once(plain) <= _MOST_REPEATED_TOKENS
 
 
 def tokens_at_once(case: Case) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import combinations, islice, product
 from typing import TypeVar
 
-from assay.traffic.generator.abilities import tokens_at_once
+from assay.traffic.generator.abilities import has_control, tokens_at_once
 from assay.traffic.generator.dimensions import (
     BLINDS,
     CALL,
@@ -19,6 +19,7 @@ from assay.traffic.generator.dimensions import (
     Case,
     possible_tasks,
     values_of,
+    without_neutral,
 )
 
 Item = TypeVar("Item")
@@ -37,6 +38,12 @@ def _without_task(goal: Case) -> Case:
 
 def _blinds(goal: Case) -> bool:
     return any(value.effect is BLINDS for value in values_of(_without_task(goal)))
+
+
+def _hides(case: Case, goal: Case) -> bool:
+    """A value that should change nothing shows nothing in a case that is held to no control."""
+    values = _without_task(goal)
+    return without_neutral(values) != values and not has_control(_without_task(case))
 
 
 def _every(**values: str | tuple[str, ...]) -> Iterator[Case]:
@@ -93,7 +100,8 @@ class Covering:
         # Only an open question shows how tokens are drawn, and only a short answer shows a floor.
         yield from _every(task=OPEN, sampling="unseeded", choices=ABSENT)
         yield from _every(task=OPEN, sampling="seeded", choices="2")
-        yield from _every(floor="past-the-end", stream=_EITHER_WAY, stop=ABSENT, limit=ABSENT, **plain)
+        unsteered = {"stop": ABSENT, "limit": ABSENT, "steering": ABSENT, **plain}
+        yield from _every(floor="past-the-end", stream=_EITHER_WAY, **unsteered)
         # What goes wrong past some length, goes wrong at the longest.
         document, reply = self._longest("document_tokens"), self._longest("reply_tokens")
         yield from _every(task=RECALL, document_tokens=document, before="sibling", **plain)
@@ -140,13 +148,15 @@ class Covering:
         """Adds the goals that fit in the same case, and crosses them off."""
         blinds, met = _blinds(case), set()
         for goal in islice(self._goals, _MOST_SCANNED):
-            if _blinds(goal) == blinds and (joined := self._joined(case, goal)):
+            joined = self._joined(case, goal) if _blinds(goal) == blinds else None
+            if joined and not _hides(joined, goal) and _hides(joined, case) == _hides(case, case):
                 case = joined
                 met.add(id(goal))
-        held = case.items()
-        self._goals = [
-            goal for goal in self._goals if id(goal) not in met and (blinds or not goal.items() <= held)
-        ]
+
+        def is_met(goal: Case) -> bool:
+            return id(goal) in met or (goal.items() <= case.items() and not blinds and not _hides(case, goal))
+
+        self._goals = [goal for goal in self._goals if not is_met(goal)]
         return case
 
     def _finished(self, goal: Case) -> Case:
