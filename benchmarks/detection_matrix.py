@@ -24,6 +24,7 @@ from pathlib import Path
 from statistics import median
 
 from detection_cases import CASES, HEALTHY, REAL_MODEL, Case
+from resumable import read
 from scipy.stats import binomtest
 
 import assay
@@ -97,11 +98,6 @@ def wanted(options: argparse.Namespace) -> list[tuple[Case, int]]:
     if options.real:
         return [(case.on_real_model(), 1) for case in cases if not case.beyond_small_models]
     return [(case, seed) for seed in range(1, options.seeds + 1) for case in cases]
-
-
-def read(path: Path) -> list[dict]:
-    lines = path.read_text().splitlines() if path.exists() else []
-    return [json.loads(line) for line in lines if line.endswith("}")]
 
 
 def rows_of(results: list[dict], case: Case) -> list[dict]:

@@ -9,7 +9,6 @@ Each audit is appended to --results as it ends, and a second run carries on from
 """
 
 import argparse
-import json
 import sys
 import tempfile
 import time
@@ -19,7 +18,8 @@ from pathlib import Path
 from statistics import median
 
 from detection_cases import HEALTHY
-from detection_matrix import loaded, read, spent
+from detection_matrix import loaded, spent
+from resumable import each_once
 
 import assay
 from assay.engine.api.server import in_background
@@ -95,13 +95,7 @@ def main() -> None:
     options = parser.parse_args()
     seeds, faults = (options.healthy, [""]) if options.healthy else (options.seeds, options.faults)
     jobs = [[fault, seed, options.whole, options.hidden] for seed in range(1, seeds + 1) for fault in faults]
-    options.results.parent.mkdir(parents=True, exist_ok=True)
-    done = [row["job"] for row in read(options.results)]
-    for job in (job for job in jobs if job not in done):
-        row = {"job": job, **audit(*job)}
-        with options.results.open("a") as results:
-            results.write(json.dumps(row) + "\n")
-    sys.exit(0 if report([row for row in read(options.results) if row["job"] in jobs]) else 1)
+    sys.exit(0 if report(each_once(options.results, jobs, audit)) else 1)
 
 
 if __name__ == "__main__":

@@ -21,11 +21,11 @@ class Cost(NamedTuple):
 
 
 @contextlib.contextmanager
-def mock_server(folder, **behaviour):
+def mock_server(folder, module="tests.support.mock_server", **behaviour):
     flags = [
         word for name, value in behaviour.items() for word in (f"--{name.replace('_', '-')}", str(value))
     ]
-    command = [sys.executable, "-m", "tests.support.mock_server", "--port", PORT, *flags]
+    command = [sys.executable, "-m", module, "--port", PORT, *flags]
     with launch(command, folder / f"mock-{uuid.uuid4().hex}.log", cwd=Path(__file__).parents[1]) as server:
         yield server
 

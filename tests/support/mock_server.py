@@ -256,7 +256,7 @@ def serve_app(app, tls=None):
         loop.close()
 
 
-def main():
+def main(**fixed):
     parser = argparse.ArgumentParser()
     parser.add_argument("--port", type=int, required=True)
     for option in dataclasses.fields(Behaviour):
@@ -266,7 +266,7 @@ def main():
             )
     given = vars(parser.parse_args())
     port = given.pop("port")
-    app = Mock(Behaviour(**given), keep_requests=False).app()
+    app = Mock(Behaviour(**given, **fixed), keep_requests=False).app()
     web.run_app(app, host="127.0.0.1", port=port, access_log=None, shutdown_timeout=0.1, backlog=1024)
 
 

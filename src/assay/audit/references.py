@@ -53,8 +53,9 @@ def helper_arms(
 
 def _refuse_unusable(name: str, given: str, probes: tuple[str, ...]) -> None:
     if not _USERS[name] & set(probes):
+        users = " or ".join(sorted(_USERS[name]))
         raise InputError(
-            f"--{name} is for the distribution probe, which is not running. Leave one of them out."
+            f"--{name} needs the {users} probe, and none runs. Add one to --probes, or leave it out."
         )
     if not given or given.startswith("-"):
         raise InputError(

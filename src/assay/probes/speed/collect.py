@@ -98,7 +98,7 @@ async def _warm_up(session: Session[Options], arm: Arm, workload: str) -> int:
     pilot = arm.view.of_probe(PILOT).reply("first")
     overhead = ((pilot and pilot.usage.prompt_tokens) or 0) + 16  # the template, the task and the prefix
     wanted = max(8, fitting_input_tokens(session) - overhead)
-    guess = int(wanted * _FIRST_GUESS.get(workload, 0))
+    guess = int(wanted * (1 if arm.server.canary else _FIRST_GUESS.get(workload, 0)))  # A canary reads bytes.
     key = f"warm-up/{workload}"
     short = Ask(max_tokens=min(_WARM_UP_TOKENS, session.options.output_tokens), seed=session.seed(key))
     reply = await arm.send(key, _request(session, arm, key, workload, guess, short))

@@ -50,6 +50,8 @@ def _why_not_run(view: View[Options], check: Check, arm: ArmView) -> Skipped:
         return reference
     if check is BATCH and arm.server.slots == 1:
         return Skipped("the server runs one request at a time")
+    if cold_scores.cannot_score(arm) and isinstance(reference, ArmView):
+        return Skipped(f"the server cannot score its own replies, so {REFERENCE.id} judges them")
     return cold_scores.cannot_score(arm) or Skipped("the server's window is too small for it")
 
 

@@ -190,5 +190,5 @@ def suspects_of(view: View[Any], arm: ArmView, cases: list[Case]) -> Iterator[Su
             continue
         if case.circumstance is Circumstance.COLD:
             yield Suspect(REFERENCE, case, arm, reference)
-        elif not scores_itself and case.circumstance in CONTROL_OF:
-            yield Suspect(check, case, arm, reference)
+        elif not scores_itself:
+            yield Suspect(check if case.circumstance in CONTROL_OF else REFERENCE, case, arm, reference)
