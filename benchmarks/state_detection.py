@@ -2,7 +2,7 @@
 
     python benchmarks/state_detection.py faults [--runs 20]         the engine's state faults, with a canary
     python benchmarks/state_detection.py faults --model MODEL       the same with a trained model
-    python benchmarks/state_detection.py changed                    llama.cpp with a wrong rotary base, or q4_0
+    python benchmarks/state_detection.py changed                    llama.cpp with a wrong rotary base or q4_0
     python benchmarks/state_detection.py healthy [--runs 100]       four families of canary on llama.cpp
     python benchmarks/state_detection.py rounding --model MODEL     a trained model in bfloat16, on the engine
 

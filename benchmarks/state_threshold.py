@@ -3,10 +3,10 @@
     python -m benchmarks.state_threshold
 
 A canary decodes in bfloat16, from a KV cache whose every entry is off by some relative noise, and its own
-prefill rescores the reply. Audits are resampled from pools of such replies, with the fault in every hit and in
-one hit in four. The KL test is SGLang's: the mean of exp(r) - 1 - r over 32 replies, where r is the prefill's
-logprob less the decoder's. Its threshold is the usual 0.005, or is tuned to 1% of false alarms on healthy
-replies, which a user who audits once does not have.
+prefill rescores the reply. Audits are resampled from pools of such replies, with the fault in every hit and
+in one hit in four. The KL test is SGLang's: the mean of exp(r) - 1 - r over 32 replies, where r is the
+prefill's logprob less the decoder's. Its threshold is the usual 0.005, or is tuned to 1% of false alarms on
+healthy replies, which a user who audits once does not have.
 """
 
 import argparse

@@ -59,9 +59,18 @@ def test_deterministic_holds_a_cache_hit_to_the_cold_reply(serve, audit, canary)
     assert status(result, "state.deterministic") == "fail"
 
 
-def test_the_replies_of_other_probes_are_rescored_and_a_loop_is_put_down_to_its_cause(serve, audit):
-    result = audit(serve(fault="degenerate-repeat"), "completion,state", reference=serve())
-    assert result.find("state.loops").figures["agreed"] == 0
+def test_a_loop_is_the_models_own_only_if_another_server_agrees_with_it(serve, audit, tmp_path):
+    (prompts := tmp_path / "prompts.txt").write_text("Write the word again 200 times.")
+    url, how = serve(max_model_len=400), {"prompts": str(prompts)}
+    assert failed(audit(url, "completion,state", **how)) == {"completion.degenerate"}
+    cleared = audit(url, "completion,state", reference=serve(), **how)
+    assert not failed(cleared) and "the model's own" in cleared.find("state.suspects").summary
+
+
+def test_a_loop_that_the_reference_would_not_write_still_fails(serve, audit):
+    result = audit(serve(fault="degenerate-repeat", max_model_len=600), "completion,state", reference=serve())
+    assert result.find("state.suspects").figures["agreed"] == 0
+    assert status(result, "completion.degenerate") == "fail"
 
 
 def test_a_sampler_that_ignores_the_temperature_shows_in_other_replies(serve, audit):

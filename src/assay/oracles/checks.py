@@ -22,6 +22,7 @@ class Check:
     blame: Blame = Blame.PROTOCOL
     share: float = 0.25  # of the probe's alpha, spent only when rates are compared
     tolerable: bool = False  # --tolerate applies
+    excusable: bool = False  # a reply does not count if another server agrees with all its tokens
     speculation_cause: str = ""  # added to the guess only for a server that is known to speculate
 
 

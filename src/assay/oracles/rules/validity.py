@@ -36,9 +36,10 @@ COHERENT = Check(
     "completion.degenerate",
     "no reply collapses into repetition",
     "The logits have gone bad, through NaN or overflow in a kernel or a corrupt KV cache, or the loop is "
-    "the model's own. `assay compare` against a trusted server tells which; --tolerate permits the latter.",
+    "the model's own. --reference with a trusted server tells which; --tolerate permits the latter.",
     Blame.SAMPLED,
     tolerable=True,
+    excusable=True,
     speculation_cause="A verifier that accepts every draft does the same.",
 )
 

@@ -20,6 +20,7 @@ RETRIEVAL = Check(
     "Attention goes wrong at some prompt lengths: a real window smaller than the prompt and its reply, a "
     "kernel or chunk boundary, or a sliding window or RoPE setting. Check the context length, and retry "
     "with another attention backend.",
+    excusable=True,
 )
 AGAINST_BASELINE = Check(
     "context.baseline",

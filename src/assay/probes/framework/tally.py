@@ -4,7 +4,7 @@
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from assay.probes.framework.view import CONFIRMATION_SHARE, ArmView, View
 from assay.records import Finding, Status, share_text
 
 MAX_EXCHANGES = 20
+_MODELS_OWN = "the reference agrees with a wrong reply, so that is the model's own"
 _SUSPICIOUS_P = 0.07  # Four losses and no gain.
 _SUSPICIOUS_UNCONFIRMED = 3  # failures against none, where a saved arm cannot be asked again
 
@@ -82,8 +83,8 @@ def tally(
 
     `claim` words a pass, where this run exercised less than `check.expected` says.
     """
-    own = _count(observe(view.candidate))
-    base = _count(observe(view.baseline)) if view.baseline else None
+    own = _count(_excused(check, view.candidate, observe))
+    base = _count(_excused(check, view.baseline, observe)) if view.baseline else None
     figures: dict[str, Any] = {"cases": own.judged, "failed": len(own.wrong), "skipped": len(own.skipped)}
     if base:
         figures |= {"baseline_cases": base.judged, "baseline_failed": len(base.wrong)}
@@ -112,6 +113,15 @@ def tally(
         check.expected,
         _cause(view.candidate, check, own) if own.wrong else None,
     )
+
+
+def _excused(
+    check: Check, arm: ArmView, observe: Callable[[ArmView], Iterable[Observation]]
+) -> Iterator[Observation]:
+    models_own = arm.models_own() if check.excusable else set()
+    for seen in observe(arm):
+        is_own = seen.problem and models_own.intersection(seen.exchanges[:1])
+        yield seen._replace(problem=None, skipped=_MODELS_OWN) if is_own else seen
 
 
 def _cause(arm: ArmView, check: Check, own: _Count) -> str:

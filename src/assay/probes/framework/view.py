@@ -14,6 +14,7 @@ from assay.probes.framework.probe import Options
 from assay.records import BASELINE, CANDIDATE, Exchange, Reply
 
 _RECENT_REPLIES = 256
+MODELS_OWN = "models-own"  # a note of the state probe: replies, each as [probe, key]
 CONFIRMATION_SHARE = 0.5  # of a probe's alpha; the rest is for comparing rates between the arms
 
 
@@ -138,6 +139,11 @@ class ArmView:
 
     def note_keys(self, prefix: str = "") -> list[str]:
         return [key for key in self._run.notes.keys(self._probe, self.name) if key.startswith(prefix)]
+
+    def models_own(self) -> set[str]:
+        """The ids of the wrong replies that the state probe saw another server agree with."""
+        listed = self.of_probe("state").note(MODELS_OWN) or ()
+        return {one.id for probe, key in listed if (one := self.of_probe(probe).exchange(key))}
 
     def of_probe(self, probe: str) -> "ArmView":
         """Another probe's evidence from the same arm."""

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 from assay.oracles.checks import RIGHT, Check, Observation, Outcome, Skipped, Wrong, observation_of
 from assay.oracles.confirmation import MOST_TRIES, Decision, Trial, evidence
+from assay.oracles.known_answers import missed
 from assay.oracles.rules.validity import coherent
 from assay.probes.framework import Arm, ArmView, Session, View, rescoring, tally
-from assay.probes.framework.control import confirm, decision, outcome_of
+from assay.probes.framework.control import confirm, decision, outcome_of, was_retried
+from assay.probes.framework.view import MODELS_OWN
 from assay.records import Finding, Kind, Reply, Status
 
 RESCORED = Check(
@@ -18,16 +20,20 @@ RESCORED = Check(
     "State went bad under that probe's requests, or the server did not sample as it was asked to.",
 )
 _CHOSEN = "chosen"  # a note: the replies to rescore, each as [probe, key, why it is suspect or ""]
-_LOOP = "degenerate replies"
+_LOOP, _MISS = "degenerate replies", "missed answers"
 _SAMPLED, _MOST_SUSPECTS = 6, 8  # replies
 _TELLING_EVIDENCE = 20  # With no more replies to rescore, such odds against the server are no pass.
 _MOST_SAMPLED_TOKENS, _MOST_SUSPECT_TOKENS = 600, 6000  # of a prompt and its reply
 
 
 class _Other(NamedTuple):
-    key: str
+    probe: str
     reply: Reply
     suspicion: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.probe}/{self.reply.key}"
 
 
 async def collect(session: Session[Any], arm: Arm) -> None:
@@ -41,6 +47,8 @@ async def collect(session: Session[Any], arm: Arm) -> None:
             await rescoring.rescore(session, arm, other.reply)
 
     outcomes = [await rescoring.rescore(session, arm, one.reply, bool(one.suspicion)) for one in first]
+    agreed = [one for one in first if one.suspicion and rescoring.is_models_own(view, arm.view, one.reply)]
+    arm.note(MODELS_OWN, [(one.probe, one.reply.key) for one in agreed])
     if any(isinstance(outcome, Wrong) for outcome in outcomes):
         await confirm(arm, RESCORED.id, send_try, lambda: _trials(view, arm.view))
 
@@ -53,8 +61,9 @@ def _choose(session: Session[Any], arm: ArmView) -> list[tuple[str, str, str]]:
             if reply.request.kind is Kind.CONTROL:
                 continue
             tokens = reply.usage.total_tokens or len(reply.token_ids or ())
-            if isinstance(coherent(reply), Wrong) and tokens <= _MOST_SUSPECT_TOKENS:
-                suspects.append((probe, reply.key, _LOOP))
+            suspicion = _suspicion(arm.of_probe(probe), reply)
+            if suspicion and tokens <= _MOST_SUSPECT_TOKENS:
+                suspects.append((probe, reply.key, suspicion))
             elif tokens <= _MOST_SAMPLED_TOKENS and not rescoring.why_unscorable(view, arm, reply):
                 rest[reply.text] = (probe, reply.key, "")  # Equal replies are not independent.
     sample = random.Random(session.seed()).sample(
@@ -63,10 +72,17 @@ def _choose(session: Session[Any], arm: ArmView) -> list[tuple[str, str, str]]:
     return suspects[:_MOST_SUSPECTS] + sample
 
 
+def _suspicion(arm: ArmView, reply: Reply) -> str:
+    """Of the missed answers, only those that their probe set out to confirm. A weak model has many."""
+    if isinstance(coherent(reply), Wrong):
+        return _LOOP
+    return _MISS if reply.tags.get("codes") and was_retried(arm, reply.key) and missed(reply) else ""
+
+
 def _chosen(arm: ArmView) -> tuple[list[_Other], list[_Other]]:
     """Those that are always rescored, and those that serve as fresh tries."""
     listed = ((probe, arm.of_probe(probe).reply(key), why) for probe, key, why in arm.note(_CHOSEN) or ())
-    others = [_Other(f"{probe}/{reply.key}", reply, why) for probe, reply, why in listed if reply]
+    others = [_Other(probe, reply, why) for probe, reply, why in listed if reply]
     first = sum(bool(other.suspicion) for other in others) + _SAMPLED
     return others[:first], others[first:]
 
@@ -88,18 +104,18 @@ def judge(view: View[Any]) -> Iterator[Finding]:
     if len(view.manifest.probes) > 1:
         yield tally(view, RESCORED, lambda arm: _observe(view, arm))
     arm, scorer = view.candidate, rescoring.scorer_of(view, view.candidate)
-    loops = [other for other in _chosen(arm)[0] if other.suspicion]
-    if isinstance(scorer, ArmView) and loops:
-        outcomes = [_outcome(view, arm, other) for other in loops]
-        agreed = outcomes.count(RIGHT)
-        summary = f"the {scorer.name} agrees with {agreed} of {len(loops)} {_LOOP}"
+    suspects = [other for other in _chosen(arm)[0] if other.suspicion]
+    if isinstance(scorer, ArmView) and suspects:
+        outcomes = [_outcome(view, arm, other) for other in suspects]
+        agreed, kinds = outcomes.count(RIGHT), " and ".join(sorted({other.suspicion for other in suspects}))
+        summary = f"the {scorer.name} agrees with {agreed} of {len(suspects)} {kinds}"
         if agreed and scorer is arm:
             summary += ", by its own prefill; --reference would show whether those are the model's own"
         elif agreed:
             summary += ", so those are the model's own"
         summary += "".join([f"; {outcome}" for outcome in outcomes if outcome][:1])
-        cited = tuple(other.reply.id for other in loops)
-        yield Finding("state.loops", arm.name, Status.INFO, summary, {"agreed": agreed}, cited)
+        cited = tuple(other.reply.id for other in suspects)
+        yield Finding("state.suspects", arm.name, Status.INFO, summary, {"agreed": agreed}, cited)
 
 
 def _observe(view: View[Any], arm: ArmView) -> Iterator[Observation]:
