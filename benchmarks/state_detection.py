@@ -41,7 +41,8 @@ CHANGES = {
     "a q4_0 KV cache": ("-fa", "on", "-ctk", "q4_0", "-ctv", "q4_0"),
 }
 FAMILIES = ("dense", "sliding", "experts", "hybrid")
-WINDOW, SLOTS = 1300, 4  # It holds the probe's two shallowest depths.
+WINDOW, SLOTS = 768, 4
+DEEP_WINDOW = 1300  # past the depth at which positions shift
 SMALL_BUDGET_TOKENS = 6000
 CAUGHT_SHARE, MOST_SECONDS = 19 / 20, 60
 scratch = Path(tempfile.mkdtemp())
@@ -76,7 +77,8 @@ def audit(url: str, seed: int, **settings) -> dict:
 
 
 def planted(model: str | None, fault: str, seed: int) -> dict:
-    with engine(model or str(canary("dense")), FAULTS[fault][0], fault=fault, max_model_len=WINDOW) as url:
+    window = DEEP_WINDOW if fault == "state-position-shift" else WINDOW
+    with engine(model or str(canary("dense")), FAULTS[fault][0], fault=fault, max_model_len=window) as url:
         return audit(url, seed)
 
 

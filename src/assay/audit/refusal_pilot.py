@@ -25,7 +25,9 @@ def learn(arm: Arm, **facts: Any) -> None:
 
 
 async def ask(arm: Arm, key: str, max_tokens: int | None, kind: Kind = Kind.TRIAL, **fields: Any) -> Reply:
-    reply = await arm.send(key, arm.chat(_QUESTION, kind=kind, max_tokens=max_tokens, seed=1, **fields))
+    # To ask again what a one-token request left in the cache ends llama.cpp b9222 on a recurrent model.
+    question = f"{_QUESTION} ({key})" if max_tokens == 1 else _QUESTION
+    reply = await arm.send(key, arm.chat(question, kind=kind, max_tokens=max_tokens, seed=1, **fields))
     raise_if_denied(arm.url, reply)
     if reply.breakdown is Breakdown.CUT_OFF:
         raise Unresponsive(f"a pilot request to the {arm.name} was {reply.failure}")

@@ -13,7 +13,7 @@ from assay.evidence.run import Run
 from assay.probes.framework.probe import Options
 from assay.records import BASELINE, CANDIDATE, Exchange, Reply
 
-_RECENT_REPLIES = 256
+_RECENT_REPLIES, _RECENT_SCORES = 256, 64
 MODELS_OWN = "models-own"  # a note of the state probe: replies, each as [probe, key]
 CONFIRMATION_SHARE = 0.5  # of a probe's alpha; the rest is for comparing rates between the arms
 
@@ -31,6 +31,7 @@ class ArmView:
         self.dialect = dialect_named(self.server.dialect)
         self._run, self._probe, self._seen = run, probe, seen
         self._parse = lru_cache(_RECENT_REPLIES)(self._parse_stored)
+        self._rescored = lru_cache(_RECENT_SCORES)(self._read_scores)
 
     @property
     def format(self) -> int:
@@ -65,15 +66,19 @@ class ArmView:
 
     def rescored(self, key: str, prompt: list[int], tokens: list[int]) -> Rescored:
         """What `Arm.rescore` got, given the same arguments."""
+        try:
+            return self._rescored(key, tuple(prompt), tuple(tokens))
+        except KeyError:
+            return Rescored(pending=True)
+
+    def _read_scores(self, key: str, prompt: tuple[int, ...], tokens: tuple[int, ...]) -> Rescored:
         scoring, replies = self.dialect.scoring, []
         for part in range(scoring.parts(len(tokens))):
-            reply = self.reply(f"{key}/{part}")
-            if reply is None:
-                return Rescored(pending=True)
+            reply = self._parse(f"{key}/{part}")
             if not reply.ok:
                 return Rescored(failure=reply.failure)
             replies.append(reply)
-        positions = list(filter(None, scoring.scored(replies, prompt + tokens, len(prompt))))
+        positions = list(filter(None, scoring.scored(replies, [*prompt, *tokens], len(prompt))))
         return Rescored(positions if len(positions) == len(tokens) else None)
 
     def prompt_logprobs(self, key: str) -> list[float] | None:
