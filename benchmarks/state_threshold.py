@@ -24,7 +24,7 @@ from assay import write_canary
 from assay.canary.words import END_ID, ids_of, random_prompt
 from assay.client.dialects.scoring import Position
 from assay.oracles.confirmation import MOST_TRIES, Decision, decide
-from assay.oracles.departure import COMPARED, Generation, Scored, paired_trial
+from assay.oracles.departure import COMPARED, Generation, Scored, paired_trials, patience_for
 from assay.probes.framework.registry import alpha_of
 from assay.probes.framework.view import CONFIRMATION_SHARE
 from tests.canary.configs import CONFIGS, saved
@@ -53,7 +53,7 @@ def replies(model, noise, rng):
         entries.copy_(entries.float() * (1 + noise * torch.randn(entries.shape)))
     tokens, decoded = prompts, []
     for _ in range(REPLY_TOKENS):
-        logits = model(tokens[:, -1:], past_key_values=cache).logits[:, -1, :END_ID]
+        logits = model(tokens[:, -1:], cache=cache).logits[:, -1, :END_ID]
         decoded.append(logits.float().log_softmax(-1))
         tokens = torch.cat([tokens, decoded[-1].argmax(-1, keepdim=True)], 1)
     cold = model(tokens[:, :-1], logits_to_keep=REPLY_TOKENS).logits[..., :END_ID].float().log_softmax(-1)
@@ -66,13 +66,14 @@ def replies(model, noise, rng):
 
 
 def state_fails(hit, cold):
-    def trial():
-        return paired_trial(hit().departure, cold().departure)
+    def pairs(count):
+        return [(hit().departure, cold().departure) for _ in range(count)]
 
-    suspects = [first for first in (trial() for _ in range(HITS_AN_AUDIT)) if first.wrong]
+    suspects = [first for first in pairs(HITS_AN_AUDIT) if paired_trials([first])[0].wrong]
     for place, first in enumerate(suspects, 1):
         alpha = alpha_of("state", ("state",)) * CONFIRMATION_SHARE / (place * (place + 1))
-        if decide([first, *(trial() for _ in range(MOST_TRIES))], alpha) is Decision.CONFIRMED:
+        trials = paired_trials([first, *pairs(MOST_TRIES)])
+        if decide(trials, alpha, patience_for(trials)) is Decision.CONFIRMED:
             return True
     return False
 

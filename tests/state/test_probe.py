@@ -6,6 +6,8 @@ from msgspec import structs
 from assay import write_canary
 from assay.engine.api.prompts import Prompter
 from assay.engine.faults.reported import Variant, faults_of
+from assay.oracles.confirmation import Decision, decide
+from assay.oracles.departure import paired_trials, patience_for
 from tests.faults.outcomes import failed, status
 
 CHECKS = ("state.cold", "state.cache_hit", "state.batch", "state.long_reply")
@@ -41,6 +43,14 @@ def test_a_fault_is_named_by_its_circumstance_with_its_size(serve, audit, canary
 )
 def test_one_server_alone_shows_that_its_decoding_is_wrong(serve, audit, canary, fault, draft, check, window):
     assert status(audit(serve(canary, draft, fault=fault, max_model_len=window), "state"), check) == "fail"
+
+
+def test_a_gross_fault_in_one_hit_of_four_is_no_slip():
+    healthy, corrupt = (0.01, 0.01), (2.0, 0.01)
+    trials = paired_trials([corrupt, *[healthy, healthy, healthy, corrupt] * 6])
+    assert decide(trials, 0.0001, patience_for(trials)) is Decision.CONFIRMED
+    once = paired_trials([corrupt, *[healthy] * 24])
+    assert decide(once, 0.0001, patience_for(once)) is Decision.NOT_REPEATED
 
 
 def test_the_end_of_a_long_reply_is_judged(serve, audit):

@@ -1,12 +1,13 @@
 """How far a reply departs from a cold reference's scores of its tokens, and whether rounding explains it."""
 
 import math
+from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from assay.client.dialects.scoring import LISTED, Position
 from assay.oracles.checks import Skipped
-from assay.oracles.confirmation import Trial
+from assay.oracles.confirmation import MOST_TRIES, USUAL_PATIENCE, Trial
 from assay.oracles.rescoring import gap_to_best
 from assay.records import Reply, excerpt
 from assay.stats.sampler import Scores, tempered
@@ -19,6 +20,7 @@ MOST_MEAN_GAP = 0.15
 SLIP_CHANCE = 0.1
 NOISE_FACTOR = 4  # A batch or a cache hit picks other kernels, which round differently but no worse.
 LEAST_DEPARTURE = 0.15  # nats; about twice the error of bf16, for a server whose cold replies show no noise
+_GROSS_FACTOR, _GROSS_SLIP_CHANCE = 5, 0.01  # times what is allowed, and how often rounding may get so far
 COMPARED = 4  # of each position's likeliest tokens
 _LOWEST_COMPARED_LOGPROB = -15  # Servers clip what lies lower in different ways.
 _MOST_STANDARD_ERRORS = 4  # by which chance may make a sampled reply less likely than expected
@@ -93,9 +95,24 @@ def allowed_departure(noise: float) -> float:
     return max(LEAST_DEPARTURE, NOISE_FACTOR * noise)
 
 
-def paired_trial(departure: float, control: float) -> Trial:
-    """Each is held to the other's noise, so on a healthy server neither is the likelier to be wrong."""
-    return Trial(departure > allowed_departure(control), control > allowed_departure(departure))
+def paired_trials(departures: Sequence[tuple[float, float]]) -> list[Trial]:
+    """Of a reply and its control in each try. Each is held to the other's noise, so neither is favoured.
+
+    Such pairs cannot prove a fault that shows in few tries. So after a first departure that is gross, only
+    gross ones count, and each weighs far more.
+    """
+    is_gross = any(own > _GROSS_FACTOR * allowed_departure(cold) for own, cold in departures[:1])
+    factor, slip_chance = (_GROSS_FACTOR, _GROSS_SLIP_CHANCE) if is_gross else (1, None)
+    return [
+        Trial(own > factor * allowed_departure(cold), cold > factor * allowed_departure(own), slip_chance)
+        for own, cold in departures
+    ]
+
+
+def patience_for(trials: Sequence[Trial]) -> int:
+    """A gross departure is not let go as a slip until all the tries have been sent."""
+    is_gross = any(trial.slip_chance == _GROSS_SLIP_CHANCE for trial in trials[:1])
+    return MOST_TRIES if is_gross else USUAL_PATIENCE
 
 
 def unknown_distribution(reply: Reply) -> Skipped | None:

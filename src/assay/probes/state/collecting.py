@@ -3,6 +3,7 @@
 from functools import partial
 
 from assay.oracles.confirmation import Decision
+from assay.oracles.departure import patience_for
 from assay.probes.framework import Arm, Check, Session, cold_scores, rescoring
 from assay.probes.framework.control import confirm
 from assay.probes.state import circumstances, determinism, other_replies
@@ -61,7 +62,7 @@ async def _examine(sender: Sender, scorer: Arm, suspect: Suspect) -> Decision | 
     worst = suspect.worst(suspect.case)
     if worst is None or not suspect.looks_wrong:
         return None
-    decided = await confirm(sender.arm, suspect.key, send_try, suspect.trials)
+    decided = await confirm(sender.arm, suspect.key, send_try, suspect.trials, patience_for(suspect.trials()))
     if decided is Decision.CONFIRMED:
         await cold_scores.score(scorer, worst.generation, start=0)
     return decided

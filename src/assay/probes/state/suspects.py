@@ -14,7 +14,8 @@ from assay.oracles.departure import (
     Generation,
     Scored,
     allowed_departure,
-    paired_trial,
+    paired_trials,
+    patience_for,
 )
 from assay.probes.framework import ArmView, View, cold_scores, rescoring
 from assay.probes.framework.cache_hits import tokens_from_cache
@@ -83,25 +84,25 @@ class Suspect:
     def cold(self) -> Scored | None:
         return self.worst(self.case._replace(circumstance=Circumstance.COLD))
 
-    def _trial(self, reply: Scored | None, control: Scored | None) -> Trial | None:
-        if reply and not self.has_control:
-            return Trial(reply.mean_gap > MOST_MEAN_GAP, slip_chance=SLIP_CHANCE)
-        return paired_trial(reply.departure, control.departure) if reply and control else None
+    def _trials(self, pairs: list[tuple[Scored | None, Scored | None]]) -> list[Trial]:
+        """Of replies with their controls. One that was not scored shows nothing."""
+        if self.has_control:
+            return paired_trials([(own.departure, cold.departure) for own, cold in pairs if own and cold])
+        return [Trial(own.mean_gap > MOST_MEAN_GAP, slip_chance=SLIP_CHANCE) for own, _ in pairs if own]
 
     def trials(self) -> list[Trial]:
         """The case's own, and then those of its fresh tries."""
-        found = [self._trial(self.worst(self.case), self.cold())]
+        found = [(self.worst(self.case), self.cold())]
         for number in count(1):
             cases = self.cases_of_try(number)
             if self.arm.exchange(cases[0].reply_keys[0]) is None:
                 break
-            found.append(self._trial(self.worst(cases[-1]), self.worst(cases[0])))
-        return [trial for trial in found if trial]
+            found.append((self.worst(cases[-1]), self.worst(cases[0])))
+        return self._trials(found)
 
     @property
     def looks_wrong(self) -> bool:
-        trial = self._trial(self.worst(self.case), self.cold())
-        return trial is not None and trial.wrong
+        return any(trial.wrong for trial in self._trials([(self.worst(self.case), self.cold())]))
 
     def observe(self) -> Observation:
         reply, cold = self.worst(self.case), self.cold()
@@ -144,7 +145,7 @@ class Suspect:
     def effect(self) -> Effect | None:
         """Of a confirmed fault: the share of its fresh tries that were wrong."""
         trials = self.trials()
-        if decision(self.arm, self.key, trials) is not Decision.CONFIRMED:
+        if decision(self.arm, self.key, trials, patience_for(trials)) is not Decision.CONFIRMED:
             return None
         tries = trials[1:]
         controls = sum(trial.control_wrong for trial in tries) / len(tries)
@@ -154,7 +155,7 @@ class Suspect:
 
     def _verdict(self, reply: Scored, cold: Scored | None) -> Outcome:
         trials = self.trials()
-        decided = decision(self.arm, self.key, trials)
+        decided = decision(self.arm, self.key, trials, patience_for(trials))
         reply = self._without_ends(cold_scores.from_the_start(self.scorer, reply))
         allowed = allowed_departure(cold.departure) if self.has_control and cold else _CLEAR_GAP_NATS
         first = reply.first_wrong(allowed, by_logprobs=self.has_control)
