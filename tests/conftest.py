@@ -58,12 +58,15 @@ def assay(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def gguf():
-    """The path of a model that .ci/run converted: `gguf("SmolLM2-135M-Instruct-Q8_0")`, also F16 and Q4_0."""
+def gguf(tmp_path_factory):
+    """The path of `gguf("canary")`, or of "SmolLM2-135M-Instruct-Q8_0", -F16 or -Q4_0, from .ci/run."""
+    from assay import write_canary
+
     folder = os.environ.get("ASSAY_TEST_GGUF")
     if not folder or not shutil.which(os.environ.get("ASSAY_TEST_LLAMA_SERVER", "llama-server")):
         pytest.skip("needs llama-server and GGUF files; .ci/run sets both up")
-    return lambda name: str(Path(folder) / f"{name}.gguf")
+    canary = write_canary(tmp_path_factory.mktemp("canary"), gguf=True)
+    return lambda name: str((canary if name == "canary" else Path(folder)) / f"{name}.gguf")
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ def points():
 
 def test_llama_cpp_is_counted_from_its_log(assay, gguf):
     model, program = (
-        gguf("SmolLM2-135M-Instruct-Q8_0"),
+        gguf("canary"),
         os.environ.get("ASSAY_TEST_LLAMA_SERVER", "llama-server"),
     )
     server = [
@@ -31,7 +31,7 @@ def test_llama_cpp_is_counted_from_its_log(assay, gguf):
         "-m",
         model,
         "-md",
-        gguf("SmolLM2-135M-Instruct-Q4_0"),
+        model,
         "-t",
         1,
         "-td",

@@ -19,7 +19,10 @@ _TRACE_POINTS = 100
 _SHOWN_TOKENS = 5
 _FEWEST_GREEDY_TOKENS = 40  # Fewer would often miss even a sampler that is wrong one time in twenty.
 _MORE = "Give it more with --distribution-tokens or --thorough."
-_NOISY = guess("The decode kernel or the KV cache is imprecise. Give a steadier --reference.")
+_NOISY = (
+    "More tokens will not help against such noise, which a quantised KV cache often brings. Without "
+    "--expect close, a steadier --reference decides it. With it, waive this if the sampler is unchanged."
+)
 _NOT_GREEDY = "The sampler adds a penalty or a bias that was not asked for, or decoding differs from prefill."
 _NEAR_MISSES = "Or the verifier accepts near misses at temperature 0: repeat with speculation off."
 
