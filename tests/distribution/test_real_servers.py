@@ -14,19 +14,13 @@ def test_a_lenient_verifier_is_caught_on_a_real_model_with_no_second_arm(audit, 
     assert finding.status == "fail" and finding.figures["tokens"] <= 1000
 
 
-def test_llama_cpp_scores_itself_honestly_and_its_q4_is_another_model(audit, llama_server):
-    lookup = (
-        "--spec-type",
-        "ngram-simple",
-        "--spec-ngram-simple-size-n",
-        "2",
-        "--spec-ngram-simple-size-m",
-        "4",
-    )
-    q4 = audit(llama_server(f"{MODEL}-Q4_0", *lookup).url, distribution_tokens=1)
-    assert q4.find("distribution.greedy").status == "pass"
-    assert q4.find("distribution.sampling").figures["drafting_ran"]
-    paired = audit(llama_server(f"{MODEL}-Q8_0").url, q4.run, distribution_tokens=1, expect="close")
+def test_llama_cpp_scores_itself_honestly_and_its_q4_cache_is_another_model(audit, llama_server, gguf):
+    drafts = ("-md", gguf("canary"), "-td", "1", "--spec-type", "draft-simple", "--spec-draft-p-min", "0")
+    exact = audit(llama_server("canary", "-c", "4096", *drafts).url, distribution_tokens=1)
+    assert exact.find("distribution.greedy").status == "pass"
+    assert exact.find("distribution.sampling").figures["drafting_ran"]
+    coarse = llama_server("canary", "-c", "4096", "-fa", "on", "-ctk", "q4_0", "-ctv", "q4_0")
+    paired = audit(coarse.url, exact.run, distribution_tokens=1, expect="close")
     divergence = paired.find("distribution.divergence")
     assert divergence.status == "fail"
     at_the_margin = judge(paired.run, max_divergence=divergence.figures["kl_nats"]).find(divergence.check)

@@ -86,6 +86,6 @@ def test_a_repeated_prompt_ends_the_server_of_a_recurrent_model(gguf, audit, tmp
     )
     with (
         rescoring.llama_cpp(folder) as server,
-        pytest.raises(AssayError, match="failed to remove sequence|ggml_abort"),
+        pytest.raises(AssayError, match=r"failed to remove sequence|ggml_abort"),
     ):
         audit(server.url, "scenario", scenario=str(scenario), server_log=str(server.log))
