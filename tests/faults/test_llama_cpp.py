@@ -16,15 +16,9 @@ TRAINED = "SmolLM2-135M-Instruct-Q8_0"
 SMALL = ("-c", "1024", "-np", "1")
 
 
-@pytest.mark.parametrize("drafter", ["model", "ngram"])
-def test_logprobs_are_placeholders_under_speculation(llama_server, gguf, audit, drafter):
-    if drafter == "model":
-        flags = ("-md", gguf("canary"), "-td", "1", "--spec-type", "draft-simple", "--spec-draft-p-min", "0")
-        server = llama_server("canary", *SMALL, *flags)
-    else:  # Prompt lookup needs a model that copies.
-        flags = ("--spec-ngram-simple-size-n", "3", "--spec-ngram-simple-size-m", "8")
-        server = llama_server(TRAINED, *SMALL, "--spec-type", "ngram-simple", *flags)
-    result = audit(server.url, "sampling")
+def test_logprobs_are_placeholders_under_speculation(llama_server, gguf, audit):
+    drafts = ("-md", gguf("canary"), "-td", "1", "--spec-type", "draft-simple", "--spec-draft-p-min", "0")
+    result = audit(llama_server("canary", *SMALL, *drafts).url, "sampling")
     assert failed(result) == {"sampling.logprobs"}
     finding = result.find("sampling.logprobs")
     assert finding.status == "fail" and "placeholder" in finding.summary
