@@ -98,6 +98,52 @@ def test_a_hang_fails(able, soaked):
     assert found.status == "fail" and "hung" in found.summary
 
 
+def test_a_deadlock_that_outlasts_the_minutes_is_no_pass(able, soaked):
+    server = able(fault="stall", fault_when=lambda body: len(server.bodies) > 45)
+    result = soaked(server.url, minutes=0.03, concurrency=4)
+    assert status(result, "load.survived") == result.verdict == "inconclusive"
+
+
+def test_a_request_that_is_refused_only_under_load_fails(able, soaked):
+    server = able(
+        tpot_s=0.002, turn_away=lambda body: web.Response(status=400) if server._in_flight > 4 else None
+    )
+    found = soaked(server.url, requests=40, concurrency=8).find("load.answers")
+    assert found.status == "fail" and "served alone was refused" in found.summary
+
+
+def test_shedding_load_for_a_moment_afterwards_is_no_damage(able, soaked, monkeypatch):
+    class Sheds(Progress):
+        def probe(self, name, *counts):
+            refusals.extend([web.Response(status=503), web.Response(status=503)] * ("examining" in name))
+
+    monkeypatch.setattr("assay.probes.load.lone_requests._BETWEEN_TIMINGS_S", 0.01)
+    refusals = []
+    server = able(turn_away=lambda body: refusals.pop() if refusals else None)
+    assert soaked(server.url, requests=20, concurrency=4, progress=Sheds()).verdict == "pass"
+
+
+def test_your_own_replies_that_differ_unexplained_are_no_pass(mock, soaked, tmp_path):
+    (prompts := tmp_path / "own.txt").write_text("Name a river.")
+    server = mock(
+        tpot_s=0.002, say=lambda body: ["garbage"] * 3 if server._in_flight > 2 else ["The", " Nile"]
+    )
+    found = soaked(server.url, prompts=str(prompts), requests=40, concurrency=8).find("load.answers")
+    assert found.status == "inconclusive" and "no logprobs" in found.summary
+
+
+def test_a_weakness_at_one_task_excuses_no_loss_at_another(able, soaked):
+    def say(body):
+        asked = body["messages"][-1]["content"]
+        if "Repeat this line" in asked and len(server.bodies) > 30 and not spoilt:
+            spoilt.append(body)
+            return ["garbage"]
+        return ["I cannot."] if "locker code?" in asked else answer(body)
+
+    spoilt, server = [], able(say=say)
+    assert status(soaked(server.url, requests=60, concurrency=4), "load.answers") == "inconclusive"
+
+
 def test_a_crash_fails_and_keeps_its_figures(soaked, tmp_path):
     with contextlib.ExitStack() as stack:
         command = [sys.executable, "-m", "tests.support.mock_server", "--port", PORT]

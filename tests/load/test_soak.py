@@ -71,6 +71,12 @@ def test_an_interrupted_soak_carries_on(able, soaked, tmp_path):
     assert len(server.bodies) < 140
 
 
+def test_a_soak_by_the_clock_resumes_under_other_minutes(able, soaked, tmp_path):
+    url, how = able(tpot_s=0.001).url, {"concurrency": 2, "out": tmp_path / "run"}
+    soaked(url, minutes=0.01, **how)
+    assert soaked(url, resume=True, **how).verdict == "pass"
+
+
 def test_a_killed_worker_loses_only_its_requests_in_flight(able, soaked):
     class Kills(Progress):
         replies = itertools.count()

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from assay import Ask, Scenario, Step, bisect, write_scenario
+from assay.audit.bisecting.flags import aligned
 
 SERVER = """
 import http.server, itertools, json, os, sys
@@ -93,6 +94,13 @@ def test_the_fewest_flags_and_variables_are_found_and_no_key_is_kept(assay, scen
     assert done.exit_code == 0
     assert sorted(json.loads(done.stdout)["culprits"]) == ["--fast", "KERNEL=2", "no --safe"]
     assert "sk-0123" not in done.output + "".join(path.read_text() for path in (tmp_path / "out").iterdir())
+
+
+def test_flags_keep_their_order_and_may_come_twice():
+    good, bad = "run -e A=1 -p 1 -e B=2 image", "X=1 run --gpus all -e A=1 -p 1 -e B=3 image"
+    parts = aligned(good.split(), bad.split())
+    assert [" ".join(word for part in parts for word in part[side]) for side in (0, 1)] == [good, bad]
+    assert [str(part) for part in parts if part.good != part.bad] == ["X=1", "--gpus all", "-e B=3 image"]
 
 
 def test_the_first_bad_commit_is_found_in_a_clone(assay, scenario, server, tmp_path):

@@ -187,7 +187,6 @@ def test_replay_shows_the_replies_and_judges_only_on_request(steered, batch, ass
         ([EXAMPLE, "--curl"], "--curl needs a saved run"),
         ([EXAMPLE, "--json"], "--json needs --judge"),
         (["."], "Missing argument"),
-        ([".", "speed-0001", "--judge"], "--judge needs a scenario"),
     ],
 )
 def test_replay_refuses_flags_of_its_other_form(assay, monkeypatch, words, message):

@@ -54,9 +54,9 @@ def judge_exchanges(
     file = new_run.absolute().with_name(f"{new_run.absolute().name}.scenario.jsonl")
     file.parent.mkdir(parents=True, exist_ok=True)
     write_scenario(Scenario(steps=tuple(steps), verbatim=True, playings=_PLAYINGS), file)
-    api = api_of(found[0].culprit if found else exchanges[0])
+    how.setdefault("api", api_of(found[0].culprit if found else exchanges[0]))
     required = list(dict.fromkeys(charge.check for charge in found))
-    return judge_scenario(file, stored[0].url, required, out=new_run, api=api, **how)
+    return judge_scenario(file, stored[0].url, required, out=new_run, **how)
 
 
 def _charges_against(run: Run, exchanges: list[Exchange], url: str) -> list[Charge]:

@@ -46,7 +46,7 @@ def setting_flags(roles: Iterable[Role]) -> Callable[[Command], Command]:
 
 def connection_flags(*further: str) -> Callable[[Command], Command]:
     """How to reach a server, and the settings named, for a command that runs no audit."""
-    names = ("model", "dialect", "api_key_env", "header", "timeout", "stall_timeout", "max_in_flight")
+    names = ("model", "dialect", "api", "api_key_env", "header", "timeout", "stall_timeout", "max_in_flight")
 
     def decorate(command: Command) -> Command:
         for name in reversed((*names, *further)):

@@ -14,7 +14,7 @@ from assay.client.secrets import OWN_VARIABLE, SHARED_VARIABLE, with_own_key
 from assay.errors import InputError
 from assay.probes.framework.registry import build_settings
 from assay.quoting import printable_json
-from assay.records import Reply, printable
+from assay.records import Api, Reply, printable
 from assay.settings import Role, Settings
 
 _SHOWN = 1200
@@ -30,6 +30,11 @@ _SHOWN = 1200
 @click.option("--out", metavar="DIR", help="With --judge, the folder for the run.")
 @click.option("--model", metavar="ID", help="Model id for a scenario. Default: ask the server.")
 @click.option("--dialect", metavar="NAME", help="Kind of server for a scenario. Default: ask it.")
+@click.option(
+    "--api",
+    type=click.Choice([api.value for api in Api], case_sensitive=False),
+    help="API for a scenario. Default: by the URL.",
+)
 @json_flag
 @all_flag
 @setting_flags([Role.CONNECTS])
@@ -65,7 +70,7 @@ def command(
             with StatusLine() as progress:
                 result = judge_exchanges(source, exchanges, url, out, progress=progress, **given)
             finish(result, as_json, show_all)
-        _refuse("--judge or a scenario", model=values["model"], dialect=values["dialect"])
+        _refuse("--judge or a scenario", **{name: values[name] for name in ("model", "dialect", "api")})
         _replay_exchanges(source, exchanges, url, given, curl=curl, offline=offline)
         return
     if Path(source).expanduser().is_dir():

@@ -18,7 +18,7 @@ from assay.oracles.near_ties import difference, diverges_clearly
 from assay.oracles.rulebook import all_rules
 from assay.oracles.rules.validity import finished
 from assay.probes.framework import Arm, ArmView, Check, Observation, Probe, Session, View, control, tally
-from assay.quoting import shell_command
+from assay.probes.framework.rerun import replay_command
 from assay.records import Finding, Reply, Status
 from assay.scenariofile import read_scenario
 from assay.scenarios import Expectation, Scenario, Step
@@ -179,9 +179,7 @@ async def collect(session: Session[Options]) -> None:
 
 def judge(view: View[Options]) -> Iterator[Finding]:
     # Single exchanges, sent again one by one, would not show what the steps do to each other.
-    again = ["assay", "replay", str(view.options.scenario), "--url", view.candidate.server.url, "--judge"]
-    key_variable = view.candidate.settings.api_key_env  # Else the default key would go to this server.
-    again += ["--api-key-env", key_variable] if key_variable else []
+    again = replay_command(view.options.scenario, view.candidate.server, view.candidate.settings)
     scenario = stored(view.candidate)
     yield tally(view, PLAYED, _served)
     asked = [check for check in (EXPECTS, CONTROL) if any(cases(view.candidate, scenario, check))]
@@ -189,7 +187,7 @@ def judge(view: View[Options]) -> Iterator[Finding]:
     if any(step.holds for step in scenario.steps):
         findings.append(tally(view, HOLDS, _observe_holds))
     for finding in findings:
-        yield replace(finding, reproduce=shell_command(again)) if finding.figures["failed"] else finding
+        yield replace(finding, reproduce=again) if finding.figures["failed"] else finding
     for arm in view.arms:
         if stored(arm).cold and (why := arm.not_cold(FIRST)):
             summary, advice = f"the cache was not reset: {why}", arm.dialect.cache_reset_advice

@@ -49,6 +49,8 @@ def _flags_that_won(arm: str, prompts: Sequence[Prompt], settings: Settings) -> 
 
 def _users(manifest: Manifest, fields: Counter[str]) -> str:
     uses = ["completion sends them"] if "completion" in manifest.probes else []
+    if manifest.probes == ("load",):
+        uses.append("the soak sends them")
     if "speed" in manifest.probes and "prompts" in manifest.settings.options.get("workloads", ()):
         own = _listed(name for name in fields if name in SET_BY_SPEED)
         uses.append(f"speed sets its own {own}, so that rounds compare" if own else "speed sends them")

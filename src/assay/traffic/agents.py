@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from assay.records import Ask, Tool, ToolCall, Turn
 from assay.scenarios import Scenario, Step
-from assay.traffic.load import COMMON_WORDS, Filler, Traffic, counting, number_from
+from assay.traffic.load import COMMON_WORDS, TASK, Filler, Traffic, counting, number_from
 
 LONGEST_DOCUMENT_TOKENS = 6000  # several chunks of prefill on any usual server
 _SHORTEST_DOCUMENT_TOKENS = 200
@@ -33,6 +33,7 @@ _LOOK_UP = Tool(
 
 
 class _Task(NamedTuple):
+    kind: str
     asked: Turn
     answer: Turn  # stands in the history of the turns that follow
     expects: str
@@ -126,9 +127,13 @@ class _Session:
         key = str(self._words.randrange(10**5, 10**6))
         call = ToolCall("call00001", _LOOK_UP.name, json.dumps({"key": key}))
         asked = Turn("user", f"Call {call.name} with {call.arguments}, and then tell me the result.")
-        self._add(_Task(asked, Turn("assistant", "", tool_calls=(call,)), key, 2 * _SHORT_ANSWER_TOKENS))
+        self._add(
+            _Task("call", asked, Turn("assistant", "", tool_calls=(call,)), key, 2 * _SHORT_ANSWER_TOKENS)
+        )
         result = Turn("tool", f"The locker code is {self._marker}.", answers_call=call.id)
-        self._add(_Task(result, Turn("assistant", self._marker), self._marker, _SHORT_ANSWER_TOKENS), 0)
+        self._add(
+            _Task("result", result, Turn("assistant", self._marker), self._marker, _SHORT_ANSWER_TOKENS), 0
+        )
         self._add(self._count(5), 1)
         self._add(self._recall(), 2)
 
@@ -148,22 +153,22 @@ class _Session:
 
     def _copy(self) -> _Task:
         line = " ".join([self._marker, *self._words.choices(COMMON_WORDS, k=self._shape.randint(2, 8))])
-        return self._task(f"Repeat this line exactly, and write nothing else: {line}", line)
+        return self._task("copy", f"Repeat this line exactly, and write nothing else: {line}", line)
 
     def _recall(self) -> _Task:
-        return self._task("What is the locker code?", self._marker)
+        return self._task("recall", "What is the locker code?", self._marker)
 
     def _short_count(self) -> _Task:
         return self._count(self._shape.randint(3, 7))
 
     def _count(self, numbers: int) -> _Task:
         asked, answer = counting(self._words.randint(1, 80), numbers)
-        return self._task(asked, answer, numbers * _TOKENS_A_NUMBER + _SPARE_TOKENS)
+        return self._task("count", asked, answer, numbers * _TOKENS_A_NUMBER + _SPARE_TOKENS)
 
-    def _task(self, asked: str, answer: str, tokens: int = _SHORT_ANSWER_TOKENS) -> _Task:
+    def _task(self, kind: str, asked: str, answer: str, tokens: int = _SHORT_ANSWER_TOKENS) -> _Task:
         if self._agents.filler.canary:  # It would read English byte by byte, which only costs time.
             asked, answer = self._filler(len(asked.split())), self._filler(tokens // 4)
-        return _Task(Turn("user", asked), Turn("assistant", answer), answer, tokens)
+        return _Task(kind, Turn("user", asked), Turn("assistant", answer), answer, tokens)
 
     def _filler(self, tokens: int) -> str:
         return self._agents.filler.text(self._words.getrandbits(32), tokens)
@@ -181,5 +186,5 @@ class _Session:
             how |= {"after": str(first + after), "at_s": pause_s}
         if agents.has_answers and not how.keys() & {"cancel_after_tokens", "cancel_after_s"}:
             how["expects"] = (task.expects,)
-        self._steps.append(Step(str(first + len(self._steps)), ask, **how))
+        self._steps.append(Step(str(first + len(self._steps)), ask, tags={TASK: task.kind}, **how))
         self._histories.append((*ask.turns, task.answer))

@@ -9,6 +9,7 @@ from functools import cached_property
 from assay.canary import words
 from assay.scenarios import Scenario, Step
 
+TASK = "task"  # a tag: the kind of question, since a model may be able to answer one kind and not another
 _POOL_WORDS = 60_000
 _WORDS_A_SENTENCE = 12
 _COMMON = """

@@ -8,7 +8,7 @@ from typing import Any
 
 from assay.audit.bisecting.builds import BUILD, search_builds
 from assay.audit.bisecting.commits import resolve_range, search_commits
-from assay.audit.bisecting.flags import parts_of, search_flags
+from assay.audit.bisecting.flags import aligned, search_flags
 from assay.audit.bisecting.result import Bisected, Boundary
 from assay.audit.bisecting.trials import Trials, leading_variables
 from assay.audit.folders import output_folder
@@ -84,10 +84,10 @@ def _two_commands(good: Command, bad: Command, has_more: bool) -> tuple[Any, ...
         raise InputError(
             "--good and --bad are whole commands. Leave out --build-command and what follows --."
         )
-    commands = _words(good, "--good"), _words(bad, "--bad")
-    if parts_of(commands[0]) == parts_of(commands[1]):
+    parts = aligned(_words(good, "--good"), _words(bad, "--bad"))
+    if all(part.good == part.bad for part in parts):
         raise InputError("--good and --bad do not differ. Give a command that passes and one that fails.")
-    return commands
+    return (parts,)
 
 
 def _builds(builds: Sequence[str], command: list[str], build_command: str | None) -> tuple[Any, ...]:

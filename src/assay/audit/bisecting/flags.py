@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from difflib import SequenceMatcher
+from typing import NamedTuple
 
 from assay.audit.bisecting.result import Boundary, both_ends, no_boundary
 from assay.audit.bisecting.trials import Outcome, Trial, Trials, Variant, leading_variables
@@ -9,39 +11,62 @@ from assay.audit.minimising import Minimiser
 from assay.client.masking import public_command
 from assay.quoting import shell_command
 
-Parts = dict[str, list[str]]  # the words of each variable and flag, by its name
-_PROGRAM = ""  # the words before the first flag
+Words = tuple[str, ...]
 _FLAG = re.compile(r"--?[A-Za-z]")  # A negative number is a value.
 
 
-def parts_of(command: Sequence[str]) -> Parts:
+class Part(NamedTuple):
+    """A variable, the program, or a flag with its values, as each command has it. One may lack it."""
+
+    good: Words
+    bad: Words
+
+    def __str__(self) -> str:
+        return shell_command(public_command(self.bad)) if self.bad else f"no {_name(self.good)}"
+
+
+def _groups(command: Sequence[str]) -> list[Words]:
     variables = leading_variables(command)
-    parts: Parts = {word.partition("=")[0]: [word] for word in variables}
-    current = parts.setdefault(_PROGRAM, [])
+    groups: list[Words] = [*((word,) for word in variables), ()]
     for word in command[len(variables) :]:
         if _FLAG.match(word):
-            current = parts.setdefault(word.partition("=")[0], [])
-        current.append(word)
+            groups.append(())
+        groups[-1] += (word,)
+    return [group for group in groups if group]
+
+
+def _name(group: Words) -> str:
+    return group[0].partition("=")[0]
+
+
+def aligned(good_command: Sequence[str], bad_command: Sequence[str]) -> list[Part]:
+    """In the order of both, so that a flag may come twice, or have to come before a positional word."""
+    good, bad = _groups(good_command), _groups(bad_command)
+    programs = [len(leading_variables(command)) for command in (good_command, bad_command)]
+    names = [
+        ["" if place == program else _name(group) for place, group in enumerate(groups)]
+        for groups, program in zip((good, bad), programs, strict=True)
+    ]
+    parts: list[Part] = []
+    for kind, good_start, good_end, bad_start, bad_end in SequenceMatcher(
+        None, names[0], names[1]
+    ).get_opcodes():
+        ours, theirs = good[good_start:good_end], bad[bad_start:bad_end]
+        if kind == "equal":
+            parts += map(Part, ours, theirs)
+        else:  # A group that has only moved stays where the good command has it.
+            parts += [Part(group, group if group in bad else ()) for group in ours]
+            parts += [Part((), group) for group in theirs if group not in good]
     return parts
 
 
-def _mixed(good: Parts, bad: Parts, changed: Sequence[str]) -> list[str]:
-    """The good command, with these parts as the bad one has them."""
-    names = sorted(good | bad, key=lambda name: (name.startswith("-"), name == _PROGRAM))
-    return [word for name in names for word in (bad if name in changed else good).get(name, ())]
+def search_flags(trials: Trials, parts: list[Part]) -> Boundary:
+    def trial(changed: Sequence[int]) -> Trial:
+        words = [word for at, part in enumerate(parts) for word in (part.bad if at in changed else part.good)]
+        told = ", ".join(str(parts[at]) for at in changed)
+        return trials.of(Variant(f"the good command with {told}" if told else "the good command", words))
 
-
-def search_flags(trials: Trials, good_command: Sequence[str], bad_command: Sequence[str]) -> Boundary:
-    good, bad = parts_of(good_command), parts_of(bad_command)
-
-    def told(name: str) -> str:
-        return shell_command(public_command(bad[name])) if name in bad else f"no {name}"
-
-    def trial(changed: Sequence[str]) -> Trial:
-        name = f"the good command with {', '.join(map(told, changed))}" if changed else "the good command"
-        return trials.of(Variant(name, _mixed(good, bad, changed)))
-
-    minimiser = Minimiser([name for name in good | bad if good.get(name) != bad.get(name)], least=1)
+    minimiser = Minimiser([at for at, part in enumerate(parts) if part.good != part.bad], least=1)
     first, last = both_ends(lambda: trial([]), lambda: trial(minimiser.kept))
     if nothing := no_boundary(first, last):
         return nothing
@@ -51,6 +76,6 @@ def search_flags(trials: Trials, good_command: Sequence[str], bad_command: Seque
         for fewer in minimiser.candidates():
             if trial(fewer).outcome is last.outcome:
                 minimiser.kept = fewer
-    culprits, mends = tuple(map(told, minimiser.kept)), last.outcome is Outcome.PASSES
+    culprits, mends = tuple(str(parts[at]) for at in minimiser.kept), last.outcome is Outcome.PASSES
     summary = f"The failure {'is mended by' if mends else 'needs only'} {' and '.join(culprits)}."
     return Boundary(summary, culprits, mends, is_exact=True)

@@ -19,8 +19,9 @@ from assay.evidence.run import Run
 from assay.oracles.rulebook import all_rules
 from assay.probes.framework import Arm
 from assay.probes.framework.registry import all_probes
+from assay.probes.framework.rerun import replay_command
 from assay.quoting import shell_command
-from assay.records import CANDIDATE, Api, Finding
+from assay.records import CANDIDATE, Finding
 from assay.report.commands import repeat_commands
 from assay.scenariofile import write_scenario
 from assay.settings import Settings
@@ -53,14 +54,13 @@ def write_scenario_files(run: Run, finding: Finding, folder: Path, found: Findin
     expected = rules.get(failed.check) or finding.expected or finding.check
     script = script_for(scenario, failed, rate, expected, arm)
     requests = [reply.request for reply in failed.replies.values()]
-    route = "" if arm.server.api is Api.CHAT else requests[0].path  # A URL that ends in it selects its API.
-    by_assay = ["assay", "replay", SCENARIO, "--url", arm.url + route, "--judge"]
+    by_assay = replay_command(SCENARIO, arm.server, arm.settings)
     shrunk = Shrunk(
         check=finding.check,
         reached=Reached.SMALLEST if found.is_smallest else Reached.CUT_SHORT,
         folder=str(folder),
         problem=str(failed.wrong),
-        command=shell_command(["python", SCRIPT, arm.url] if script else by_assay),
+        command=shell_command(["python", SCRIPT, arm.url]) if script else by_assay,
         note=found.stopped or _KEPT.get(found.freedom, ""),
         scenario=scenario,
         hits=rate.hits,

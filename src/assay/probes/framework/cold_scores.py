@@ -23,6 +23,7 @@ _SAMPLE_CHARACTERS = 80
 _MOST_DIFFERENCES = 4  # between a reply and its controls; each costs a whole prefill
 _CONTROL_TOKENS = 64
 NOT_SCORED = Skipped("the reply was not scored")
+UNREADABLE = Skipped("a server that scores short prompts gave no usable scores for this one")
 
 
 def live_arms(session: Session[Any]) -> dict[str, Arm]:
@@ -119,7 +120,7 @@ def scored(scorer: ArmView, reply: Generation, start: int | None = None) -> Scor
     key = _key(reply, len(reply.tokens))
     positions, exchange = scorer.rescored(key, reply.prompt, reply.tokens).positions, scorer.reply(f"{key}/0")
     if not positions or not exchange:
-        return NOT_SCORED
+        return UNREADABLE if exchange and exchange.ok else NOT_SCORED
     if scorer.dialect.cached_tokens(exchange):
         return Skipped("the server took its scores from the cache that is under test")
     return Scored(reply, dict(enumerate(positions)), (reply.exchange, exchange.id))

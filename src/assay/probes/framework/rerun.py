@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from assay.probes.framework.view import View
 from assay.quoting import shell_command
-from assay.records import BASELINE, Finding, Status
+from assay.records import BASELINE, Api, Finding, Server, Status
 from assay.settings import Role, Settings, describe, flag_name
 
 
@@ -32,6 +32,14 @@ def rerun_command(view: View[Any], helpers: tuple[str, ...] = (), **overrides: A
     given |= overrides
     words += [word for name, value in given.items() if value is not None for word in _typed(name, value)]
     return shell_command(words)
+
+
+def replay_command(scenario: object, server: Server, settings: Settings) -> str:
+    """Judges a scenario file on the same model and API. The default key must not go where another did."""
+    api = None if server.api is Api.CHAT else server.api.value
+    given = {"api": api, "model": settings.model, "api_key_env": settings.api_key_env}
+    flags = (word for name, value in given.items() if value for word in _typed(name, value))
+    return shell_command(["assay", "replay", str(scenario), "--url", server.url, "--judge", *flags])
 
 
 def _typed(name: str, value: Any) -> list[str]:

@@ -1,6 +1,7 @@
 """Right answers under load. It is short in an audit, and `assay soak` runs it for longer."""
 
 from assay.probes.framework import Probe
+from assay.probes.load.arrival import OVERLOADED
 from assay.probes.load.collecting import collect
 from assay.probes.load.judging import judge
 from assay.probes.load.options import Options, preflight
@@ -13,5 +14,6 @@ PROBE = Probe(
     options=Options,
     preflight=preflight,
     order=95,  # last, since a load may leave the server damaged
+    expected_statuses=OVERLOADED,
     typical_tokens=typical_tokens,
 )

@@ -9,7 +9,7 @@ from assay.oracles.checks import Check, Observation
 from assay.oracles.confirmation import Decision
 from assay.oracles.departure import SLIP_CHANCE
 from assay.probes.framework import ArmView, tally
-from assay.probes.framework.control import decision, outcome_of
+from assay.probes.framework.control import decision, outcome_of, was_retried
 from assay.probes.framework.tally import smallest_rate_seen
 from assay.probes.load import fresh_tries
 from assay.probes.load.circumstances import in_common
@@ -90,34 +90,47 @@ def with_circumstances(finding: Finding, survey: Survey, wrong: list[Row]) -> Fi
 
 
 def _right(finding: Finding, survey: Survey) -> Finding:
-    fates, doubtful, judged = survey.fates, survey.doubtful, survey.judged
+    fates, judged = survey.fates, survey.judged
     figures = {name: value for name, value in finding.figures.items() if name != "smallest_rate_seen"}
-    figures["unconfirmed"] = doubts = min(survey.replies_in(doubtful), judged)
+    unexplained = survey.replies_in(survey.unexplained)
+    figures["unconfirmed"] = doubts = min(survey.replies_in(survey.doubtful), judged) + unexplained
     finding = replace(finding, figures=figures)
+    if undecided := _undecided(finding, survey):
+        return undecided
     if not judged:
         status = Status.INCONCLUSIVE if survey.view.options.is_soak else Status.SKIPPED
         return replace(finding, status=status, summary=_why_unjudged(survey))
-    if doubtful and fates[Fate.RIGHT] and not any(case.examined.control_misses for case in survey.cases):
-        problem = doubtful[0].examined.problem
-        summary = (
-            f"{doubts:,} of {judged:,} replies were wrong under load and right alone, too few to be sure"
-        )
-        advice = "Send more --requests, or give a --reference that can rescore them."
-        cited = tuple(name for case in doubtful[:5] for name in case.examined.exchanges)
-        summary += f". In one, {problem}"
-        return replace(finding, status=Status.INCONCLUSIVE, summary=summary, cause=advice, exchanges=cited)
-    rate = anytime_interval(doubts, judged, 0.9)[1] if doubts else smallest_rate_seen(judged)
+    rate = anytime_interval(doubts, judged + unexplained, 0.9)[1] if doubts else smallest_rate_seen(judged)
     remarks = {
         f"{fates[Fate.RIGHT]:,} had their known answer": fates[Fate.RIGHT],
         f"{survey.replies_in(survey.explained_suspects):,} matched their controls": survey.explained_suspects,
         f"{doubts:,} differed, short of proof": doubts,
         f"{fates[Fate.SAMPLED]:,} sampled ones met only the rules": fates[Fate.SAMPLED],
-        f"{fates[Fate.REFUSED]:,} more were refused": fates[Fate.REFUSED],
+        f"{fates[Fate.REFUSED]:,} more were refused, also alone": fates[Fate.REFUSED],
     }
-    summary = f"no wrong reply among {survey.served:,} under load, which rules out a rate of {_rate(rate)}"
+    found = "no reply was shown to be wrong" if doubts else "no wrong reply"
+    summary = f"{found} among {survey.served:,} under load, which rules out a rate of {_rate(rate)}"
     summary += f" ({'; '.join(remark for remark, applies in remarks.items() if applies)})"
+    figures |= {"smallest_rate_seen": rate}
+    return replace(finding, status=Status.PASS, summary=summary, figures=figures)
+
+
+def _undecided(finding: Finding, survey: Survey) -> Finding | None:
+    """Where replies may well be wrong, and nothing has cleared them."""
+    tried = decision(survey.arm, fresh_tries.DOUBT, fresh_tries.trials(survey.arm))
+    is_open = was_retried(survey.arm, fresh_tries.DOUBT) and tried in (Decision.SUSPICIOUS, Decision.PENDING)
+    cases, how = survey.doubtful if is_open else survey.unsettled, "were wrong under load and right alone"
+    if not cases and survey.view.options.is_soak and not survey.fates[Fate.RIGHT]:
+        cases, how = survey.unexplained, "differ from their controls, with no logprobs to say why"
+    if not cases:
+        return None
+    count = f"{survey.replies_in(cases):,} of {survey.served:,} replies"
     return replace(
-        finding, status=Status.PASS, summary=summary, figures=figures | {"smallest_rate_seen": rate}
+        finding,
+        status=Status.INCONCLUSIVE,
+        summary=f"{count} {how}, which is short of proof. In one, {cases[0].examined.problem}",
+        cause="Send more --requests, or give a --reference that can rescore them.",
+        exchanges=tuple(name for case in cases[:5] for name in case.examined.exchanges),
     )
 
 

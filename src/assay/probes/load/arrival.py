@@ -15,7 +15,7 @@ from assay.traffic.trace_replay import RUNS_TO_ITS_LIMIT
 
 CODES = "codes"  # a tag: the texts that the answer must hold
 _FORMATTING = re.compile(r"[\s,*`-]")
-_OVERLOADED = (HTTPStatus.SERVICE_UNAVAILABLE, 529)  # The second is Anthropic's.
+OVERLOADED = (HTTPStatus.SERVICE_UNAVAILABLE, 529)  # The second is Anthropic's.
 
 
 def has_its_answer(reply: Reply) -> bool:
@@ -33,7 +33,7 @@ def fate_of(reply: Reply) -> Fate:
         if has_its_answer(reply):
             return Fate.RIGHT
         return Fate.SUSPECT if reply.ask.is_greedy or reply.tags.get(CODES) else Fate.SAMPLED
-    if reply.breakdown is Breakdown.THROTTLED or reply.http_status in _OVERLOADED:
+    if reply.breakdown is Breakdown.THROTTLED or reply.http_status in OVERLOADED:
         return Fate.OVERLOADED
     if reply.refused:
         return Fate.REFUSED

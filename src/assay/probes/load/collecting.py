@@ -18,6 +18,7 @@ from assay.traffic.load import Traffic
 from assay.traffic.trace_replay import TraceReplay
 
 LOST = "lost"  # a note: why the server could no longer be reached
+ENDED = "ended"  # a note: every request of the load came to an end
 _ENOUGH_PROOFS = 20  # More would add nothing, unless a baseline's are to be counted against them.
 
 
@@ -57,6 +58,7 @@ async def _collect_from(arm: Arm, source: Source, executor: Executor | None) -> 
         await playing.play(place)
         if ledger.hung:
             return
+    arm.note(ENDED, True)
     if session.options.is_soak:
         session.progress.probe(f"{arm.name}, examining suspects", len(stages) + 1, len(stages) + 1)
     await lone_requests.after(session, arm)

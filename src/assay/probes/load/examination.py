@@ -12,6 +12,7 @@ from assay.oracles.rescoring import gap_to_best
 from assay.probes.framework import Arm, ArmView, cold_scores
 from assay.probes.load.arrival import CODES, digest_of, has_its_answer
 from assay.records import Kind, Reply
+from assay.traffic.load import TASK
 
 CLEAR_NATS = 1.5  # A token that lies less far under the best may come of rounding.
 # So far from the reference, one reply is proof. Rounding that sends a token to another expert stays under it.
@@ -22,7 +23,7 @@ _NOISE_FACTOR = 4
 class Found(Enum):
     EXPLAINED = auto()  # it equals its control, or leaves it only at near ties
     DEPARTS = auto()  # clearly, by `nats`
-    ALTERED = auto()  # the model wrote the same tokens, and the server gave another text
+    ALTERED = auto()  # the server refused it, or gave another text for the same tokens
     LOST = auto()  # its control has the known answer and it has not, with no scores to say why
     UNKNOWN = auto()
 
@@ -33,6 +34,7 @@ class Examined(NamedTuple):
     problem: str = ""
     nats: float = 0.0
     control_misses: bool = False  # so the model cannot always give a known answer
+    task: str = ""
 
 
 def proof_nats(arm: ArmView, noise_nats: float = 0.0) -> float:
@@ -79,7 +81,12 @@ def examine(arm: ArmView, reference: ArmView, reply: Reply, control: Reply | Non
     if control is None:
         return Examined(Found.UNKNOWN)
     misses = bool(control.tags.get(CODES)) and not has_its_answer(control)
-    seen = Examined(Found.EXPLAINED, (reply.id, control.id), control_misses=misses)
+    seen = Examined(
+        Found.EXPLAINED, (reply.id, control.id), control_misses=misses, task=reply.tags.get(TASK, "")
+    )
+    if reply.refused:
+        refusal = f"a request that is served alone was refused ({reply.failure})"
+        return seen._replace(found=Found.ALTERED, problem=refusal)
     if not (problem := difference(reply, control)):
         return seen
     if reply.token_ids and reply.token_ids == control.token_ids:

@@ -5,17 +5,17 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from assay.oracles.checks import Blame, Skipped, Wrong, observation_of
+from assay.oracles.checks import Blame, Skipped, Undecided, Wrong, observation_of
 from assay.oracles.rulebook import all_rules
 from assay.probes.framework import ArmView, Check, Observation, View, tally
+from assay.probes.framework.rerun import replay_command
 from assay.probes.framework.tally import sign_test_p
 from assay.probes.load import agreement, answers, figures, lone_requests
-from assay.probes.load.collecting import LOST, scenario_name
+from assay.probes.load.collecting import ENDED, LOST, scenario_name
 from assay.probes.load.ledger import Fate
 from assay.probes.load.options import Options
 from assay.probes.load.setting_up import has_own_prompts
 from assay.probes.load.survey import Survey
-from assay.quoting import shell_command
 from assay.records import BASELINE, CANDIDATE, Finding, Status
 
 Surveys = Mapping[str, Survey]
@@ -88,6 +88,9 @@ def _survived(surveys: Surveys, arm: ArmView) -> Iterator[Observation]:
     elif hung:
         problem = f"after {survey.served:,} replies it hung: a request was {hung[0].failure}"
         yield Observation("load", tuple(reply.id for reply in hung), problem, symptom="hang")
+    elif not arm.note(ENDED):
+        why = "the run ended during the load, so a hang cannot be ruled out"
+        yield observation_of("load", (), Undecided(why) if survey.view.options.is_soak else Skipped(why))
     elif survey.served:
         yield Observation("load", ())
 
@@ -164,6 +167,4 @@ def _with_scenario(view: View[Options], finding: Finding) -> Finding:
     saved, arm = view.folder / scenario_name(CANDIDATE), view.candidate
     if finding.status not in (Status.FAIL, Status.INCONCLUSIVE) or not saved.is_file():
         return finding
-    command = ["assay", "replay", str(saved), "--url", arm.server.url, "--judge"]
-    command += ["--api-key-env", arm.settings.api_key_env] if arm.settings.api_key_env else []
-    return replace(finding, reproduce=shell_command(command))
+    return replace(finding, reproduce=replay_command(saved, arm.server, arm.settings))

@@ -11,7 +11,7 @@ from assay.oracles.checks import RIGHT, Outcome, Skipped, Wrong
 from assay.oracles.equivalence import quote_difference
 from assay.oracles.near_ties import diverges_clearly
 from assay.probes.framework import Arm, ArmView, Session
-from assay.probes.load.arrival import has_its_answer
+from assay.probes.load.arrival import OVERLOADED, has_its_answer
 from assay.probes.load.examination import send_alone, sent_alone
 from assay.probes.load.options import Options
 from assay.probes.load.share import with_codes
@@ -56,12 +56,22 @@ async def repeat(session: Session[Options], arm: Arm, key: str, like: Reply) -> 
 async def after(session: Session[Options], arm: Arm) -> None:
     for number in _WITNESSES:
         if witness := arm.view.reply(f"witness/{number}"):
-            await arm.ask(f"after/{number}", witness.ask, Kind.CONTROL, witness.tags)
+            await _ask_until_served(arm, f"after/{number}", witness)
     first = arm.view.reply("first")
     for number in range(_TIMINGS if session.options.is_soak else 0):
         if first:
             await send_alone(arm, f"timed/{number}", first, str(session.fresh("timed", number)))
         if not ((slower := slowdown(arm.view)) and slower.is_clear):
+            return
+        await asyncio.sleep(_BETWEEN_TIMINGS_S)
+
+
+async def _ask_until_served(arm: Arm, key: str, like: Reply) -> None:
+    """A server may go on shedding load for a moment."""
+    for attempt in range(_TIMINGS):
+        if (
+            await arm.ask(f"{key}/{attempt}", like.ask, Kind.CONTROL, like.tags)
+        ).http_status not in OVERLOADED:
             return
         await asyncio.sleep(_BETWEEN_TIMINGS_S)
 
@@ -81,9 +91,10 @@ def slowdown(arm: ArmView) -> Slowdown | None:
 def changes(arm: ArmView) -> Iterator[tuple[tuple[str, ...], Outcome]]:
     """For each ask that was sent before and after the load: its exchanges, and whether it went wrong."""
     for number in _WITNESSES:
-        earlier, later = sent_alone(arm, f"before/{number}"), arm.reply(f"after/{number}")
-        if earlier is None or later is None:
+        earlier, attempts = sent_alone(arm, f"before/{number}"), list(arm.replies(f"after/{number}/"))
+        if earlier is None or not attempts:
             continue
+        later = attempts[-1]
         outcome: Outcome = RIGHT
         is_comparable = earlier.ask.is_greedy and not has_its_answer(later)
         if not later.ok:

@@ -34,6 +34,7 @@ class Survey:
     seconds: float = 0.0
     _suspects: list[Row] = field(default_factory=list)
     _right: list[Row] = field(default_factory=list)
+    _refused: list[Row] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         kept = set(self.arm.keys(SENT))
@@ -53,6 +54,8 @@ class Survey:
             self._suspects.append(row)
         if row.fate is Fate.RIGHT:
             self._right.append(row)
+        if row.fate is Fate.REFUSED and len(self._refused) < _NAMED:
+            self._refused.append(row)
         if row.leaked is not None and len(self.leaks) < _NAMED:
             self.leaks.append(row)
         if row.fate is Fate.HUNG and len(self.hung) < _NAMED:
@@ -70,7 +73,7 @@ class Survey:
             quiet = [row for row in suspects if row.stage == 0]
             most = len(suspects) if self.view.settings.thorough else _SHORT_SUSPECTS
             suspects, sample = [row for row in suspects if row.stage][:most] + quiet, _SHORT_SAMPLE
-        return suspects + self._right[:: -max(len(self._right) // sample, 1)][:sample]
+        return self._refused + suspects + self._right[:: -max(len(self._right) // sample, 1)][:sample]
 
     @property
     def reference(self) -> ArmView:
@@ -107,6 +110,23 @@ class Survey:
     @property
     def doubtful(self) -> list[Case]:
         return [case for case in self.found(Found.DEPARTS, Found.LOST) if not self.is_proof(case)]
+
+    @property
+    def unsettled(self) -> list[Case]:
+        """The doubts that no weakness of the model explains, the gravest first."""
+        weak_at = {case.examined.task for case in self.cases if case.examined.control_misses}
+
+        def is_unsettled(seen: Examined) -> bool:
+            is_within_its_skill = self.fates[Fate.RIGHT] > 0 and seen.task not in weak_at
+            return is_within_its_skill or seen.nats >= proof_nats(self.arm)
+
+        doubts = (case for case in self.doubtful if is_unsettled(case.examined))
+        return sorted(doubts, key=lambda case: -case.examined.nats)
+
+    @property
+    def unexplained(self) -> list[Case]:
+        """They differ from their controls, and nothing shows whether rounding did that."""
+        return [case for case in self.found(Found.UNKNOWN) if case.examined.problem]
 
     @property
     def explained_suspects(self) -> list[Case]:

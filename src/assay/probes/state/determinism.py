@@ -49,4 +49,4 @@ def _difference(case: Case, reply: Generation, again: Generation) -> Outcome:
             place = f"token {at + 1}, at position {len(reply.prompt) + at} of the context"
             what = "has other logprobs" if same_token else "is another"
             return Wrong(f"in the case '{case.circumstance}', {place}, {what} than when asked cold and alone")
-    return RIGHT
+    return RIGHT if reply.own and again.own else Skipped("the tokens are equal, but came without logprobs")

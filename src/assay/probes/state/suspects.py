@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from assay.canary.words import END_ID
-from assay.oracles.checks import RIGHT, Check, Observation, Outcome, Skipped, Wrong, observation_of
+from assay.oracles.checks import RIGHT, Check, Observation, Outcome, Skipped, Undecided, Wrong, observation_of
 from assay.oracles.confirmation import Decision, Trial
 from assay.oracles.departure import (
     MOST_MEAN_GAP,
@@ -111,7 +111,10 @@ class Suspect:
         outcome = self._verdict(reply, cold) if self.looks_wrong else self._why_not_shown(reply, cold)
         return observation_of(self.case.key, reply.exchanges[:2], outcome)
 
-    def _why_not_scored(self) -> Skipped:
+    def _why_not_scored(self) -> Outcome:
+        replies = filter(None, map(self.generated, self.case.reply_keys))
+        if any(cold_scores.scored(self.scorer, one) is cold_scores.UNREADABLE for one in replies):
+            return Undecided(f"at a depth of {self.case.depth:,} tokens, {cold_scores.UNREADABLE}")
         reply = self.arm.reply(self.case.reply_keys[0])
         return Skipped(reply.failure) if reply and reply.failure else cold_scores.NOT_SCORED
 
