@@ -18,12 +18,12 @@ OFFLINE = {
 
 
 @contextlib.contextmanager
-def litellm_proxy(program, folder, models):
+def litellm_proxy(program, folder, models, **variables):
     """`models` maps each public name to its `litellm_params`. Limits "per minute" count each second here."""
     model_list = [{"model_name": name, "litellm_params": params} for name, params in models.items()]
     config = folder / "litellm.yaml"
     config.write_text(json.dumps({"model_list": model_list, "general_settings": {"master_key": KEY}}))
     command = [program, "--config", str(config), "--host", HOST, "--port", PORT]
-    env = OFFLINE | {"LITELLM_RATE_LIMIT_WINDOW_SIZE": "1"}
+    env = OFFLINE | {"LITELLM_RATE_LIMIT_WINDOW_SIZE": "1"} | variables
     with launch(command, folder / "litellm.log", env=env, ready_path="/health/liveliness") as server:
         yield server

@@ -12,7 +12,7 @@ from tests.gateways.litellm_proxy import KEY, litellm_proxy
 
 pytestmark = pytest.mark.e2e
 
-# Low enough to throttle an audit on a busy machine, and high enough to pass its 800 requests in two minutes.
+# Low enough to throttle an audit on a busy machine, and high enough to pass its 1,100 requests in three minutes.
 REQUESTS_A_SECOND = 7
 
 
@@ -38,11 +38,12 @@ def proxy(program, engines, tmp_path_factory):
     def route(engine, provider="openai"):
         return {"model": f"{provider}/scripted", "api_base": f"{engines[engine]}/v1", "api_key": "none"}
 
-    # The limited routes keep clear of LiteLLM's own two faults, which the last two tests show.
+    # The limited routes keep clear of LiteLLM's own three faults, which the last three tests show.
     limited = {"default_api_key_rpm_limit": REQUESTS_A_SECOND, "additional_drop_params": ["n"]}
     models = {name: route(name) | limited for name in engines}
     models |= {"as-openai": route("healthy"), "as-vllm": route("healthy", "hosted_vllm")}
-    with litellm_proxy(program, tmp_path_factory.mktemp("litellm"), models) as server:
+    by_chat = {"LITELLM_USE_CHAT_COMPLETIONS_URL_FOR_ANTHROPIC_MESSAGES": "true"}
+    with litellm_proxy(program, tmp_path_factory.mktemp("litellm"), models, **by_chat) as server:
         yield server
 
 
@@ -93,3 +94,10 @@ def test_litellm_answers_500_to_token_ids_for_hosted_vllm(proxy, tmp_path):
     summary, (body,) = unfinished_requests(proxy, "as-vllm", "distribution", tmp_path / "run")
     assert isinstance(body["prompt"][0], int)
     assert "HTTP 500" in summary
+
+
+def test_litellm_drops_the_stop_strings_of_a_messages_request(program, engines, tmp_path):
+    models = {"m": {"model": "openai/scripted", "api_base": f"{engines['healthy']}/v1", "api_key": "none"}}
+    with litellm_proxy(program, tmp_path, models) as server:
+        result = check(server.url, probes="routes", out=tmp_path / "run", page=False)
+    assert "through Messages, the answer holds the stop string" in result.find("routes.rules").summary
