@@ -217,4 +217,4 @@ def test_llama_cpp_passes_and_its_ignored_effort_fails(llama_server, check):
 def test_llama_cpp_with_a_second_bos_fails(llama_server, check, write):
     template = write("{{ bos_token }}" + CHATML)
     flags = ["--chat-template-file", str(template), "--override-kv", "tokenizer.ggml.add_bos_token=bool:true"]
-    assert check(llama_server("canary", *flags).url)["bos"].status == "fail"
+    assert check(llama_server("SmolLM2-135M-Instruct-Q8_0", *flags).url)["bos"].status == "fail"
