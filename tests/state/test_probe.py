@@ -91,3 +91,7 @@ def test_a_sampler_that_ignores_the_temperature_shows_in_other_replies(serve, au
 
     result = audit(serve(parts={"prompter": Hot}), "completion,state", seeds="1,2", temperature=0.3)
     assert status(result, "state.other_replies") == "fail", result.find("state.other_replies").summary
+
+
+def test_speed_prompts_fit_a_canary_though_it_reads_english_byte_by_byte(serve, audit, canary):
+    assert not failed(audit(serve(canary, max_model_len=800), "speed", repeats=1, output_tokens=8))
