@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 from assay.probes.framework import ArmView, View, cold_scores
@@ -13,6 +14,7 @@ from assay.probes.load.options import Options
 _NAMED = 20  # rows of each kind that a finding may cite
 _SHORT_SUSPECTS = 16  # of the burst of a short load
 _SAMPLE, _SHORT_SAMPLE = 32, 2  # of the replies that have their known answer
+_SAMPLE_TOKENS = 1500  # of output. They are asked for again one by one, which is slow for long replies.
 _NOISY_REPLIES = 3  # So many departures under the floor of proof show how far rounding reaches.
 
 
@@ -73,7 +75,10 @@ class Survey:
             quiet = [row for row in suspects if row.stage == 0]
             most = len(suspects) if self.view.settings.thorough else _SHORT_SUSPECTS
             suspects, sample = [row for row in suspects if row.stage][:most] + quiet, _SHORT_SAMPLE
-        return self._refused + suspects + self._right[:: -max(len(self._right) // sample, 1)][:sample]
+        right = self._right[:: -max(len(self._right) // sample, 1)][:sample]
+        written = accumulate((row.output_tokens or 0 for row in right), initial=0)
+        affordable = [row for row, before in zip(right, written, strict=False) if before < _SAMPLE_TOKENS]
+        return self._refused + suspects + affordable
 
     @property
     def reference(self) -> ArmView:
