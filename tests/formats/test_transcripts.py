@@ -1,4 +1,4 @@
-"""Exchanges recorded from real servers raise no false alarm. llama.cpp does ignore `echo`."""
+"""Exchanges recorded from real servers raise no false alarm."""
 
 import json
 import re
@@ -7,6 +7,8 @@ from assay.client.reply import parse
 from assay.probes.framework.invariants import NOT_APPLICABLE
 from assay.probes.framework.protocol import PROTOCOL
 from tests.formats.exchanges import exchange
+
+IGNORE_ECHO = ("llama.cpp", "transformers-serve")  # They really do.
 
 
 def recorded(folder):
@@ -27,6 +29,8 @@ def test_no_recorded_exchange_breaks_an_invariant(shared_data):
         for check, rule in PROTOCOL.items()
         if (outcome := rule(reply)) not in (None, NOT_APPLICABLE)
     }
-    assert {(name.partition("/")[0], check) for name, check in breaches} == {("llama.cpp", "protocol.echo")}
+    assert {(name.partition("/")[0], check) for name, check in breaches} == {
+        (server, "protocol.echo") for server in IGNORE_ECHO
+    }
     assert len(replies) > 80
     assert all("error" in name for name, reply in replies.items() if not reply.ok)
