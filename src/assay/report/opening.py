@@ -25,7 +25,7 @@ _FAILURES = {
     "protocol.isolation": "one request's text reaches another",
     "speed.speedup": "it is not fast enough",
     "tasks.score": "it solves fewer problems",
-    "tasks.load": "it solves fewer problems under load",
+    "tasks.load_": "it solves fewer problems under load",
 }
 
 
