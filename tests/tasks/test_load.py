@@ -38,6 +38,7 @@ def test_a_score_that_falls_with_load_fails_with_no_baseline(dictated, flags):
     result = api.check(server.url, **flags)
     assert result.verdict == "fail" and result.find("tasks.load_16").figures["baseline"] == 1
     assert result.find("tasks.doubles_seed_1_at_1").figures["score"] == 1
+    assert "it solves fewer problems under load" in api.render(result.run, "markdown")
     assert len(server.bodies) == 64 and len({body["seed"] for body in server.bodies}) == 32
 
 

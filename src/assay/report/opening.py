@@ -76,7 +76,8 @@ def _with_status(result: Result, status: Status) -> list[Finding]:
 def _failures(result: Result) -> str:
     phrases, areas = [], []
     for finding in _with_status(result, Status.FAIL):
-        phrase = _FAILURES.get(finding.check.partition("_")[0])  # A part, as tasks.score_gsm8k, is its whole.
+        # A part, as tasks.score_gsm8k, has the phrase of its whole.
+        phrase = next((said for stem, said in _FAILURES.items() if finding.check.startswith(stem)), None)
         if phrase:
             phrases.append(phrase)
         else:
