@@ -141,9 +141,7 @@ def matrix(results: list[dict]) -> tuple[str, bool]:
     worst = min(counts, key=lambda count: count[0] / count[1], default=(0, 0))
     met = caught >= TARGET_SHARE * total and worst[0] >= TARGET_EACH * worst[1]
     met &= all(on_real_model(results, case) != "missed" for case in CASES)
-    summary = (
-        f"Caught in all: {caught} of {total}. The worst fault: {worst[0]} of {worst[1]}."
-    )
+    summary = f"Caught in all: {caught} of {total}. The worst fault: {worst[0]} of {worst[1]}."
     if all(row["model"].startswith("scripted") for row in results):
         lines = [line.rsplit("|", 2)[0] + "|" for line in lines]
     return "\n".join([*lines, "", summary]), met
