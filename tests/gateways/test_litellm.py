@@ -12,7 +12,7 @@ from tests.gateways.litellm_proxy import KEY, litellm_proxy
 
 pytestmark = pytest.mark.e2e
 
-# Low enough to throttle an audit on a busy machine, and high enough to pass its 1,100 requests in three minutes.
+# Low enough to throttle an audit on a busy machine, and high enough to pass it in three minutes.
 REQUESTS_A_SECOND = 7
 
 
