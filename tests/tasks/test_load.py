@@ -5,6 +5,11 @@ import re
 import pytest
 
 import assay as api
+from assay.engine.api.server import in_background
+from assay.engine.assembly import assemble, load
+from assay.engine.config import EngineConfig
+from assay.engine.faults.load import CrowdedStart, Garbling
+from assay.engine.parts import Parts
 from tests.tasks.server import Said
 
 
@@ -54,3 +59,18 @@ def test_levels_pair_between_arms_too(dictated, flags, crowd, load, between):
     assert result.find("tasks.load_16").status == load
     assert result.find("tasks.score_at_1").status == "pass"
     assert (result.find("tasks.score_at_16").status == "fail") == (between == "fail")
+
+
+def test_the_replies_that_load_lost_are_rescored(jsonl, flags):
+    class Crowded(CrowdedStart):
+        _crowd = 5
+
+        def spoil(self, sequence, start):
+            super().spoil(sequence, 4, 2)
+
+    rows = ({"prompt": f"What is {n} plus 100?", "number": n + 100} for n in range(32))
+    config = EngineConfig("scripted-plain", max_model_len=300)
+    with in_background(assemble(config, load(config), Parts(scheduler=Crowded, decoder=Garbling))) as url:
+        result = api.check(url, **flags | {"suite": jsonl("sums.jsonl", *rows), "probes": "tasks,state"})
+    suspects = result.find("state.suspects")
+    assert suspects.figures["agreed"] == 0 and "leaves the reference: token" in suspects.summary

@@ -14,6 +14,7 @@ from assay.probes.framework.probe import Options
 from assay.records import BASELINE, CANDIDATE, Exchange, Reply
 
 _RECENT_REPLIES, _RECENT_SCORES = 256, 64
+FOR_RESCORING = "for-rescoring"  # a note of any probe: keys of wrong replies, for the state probe
 MODELS_OWN = "models-own"  # a note of the state probe: replies, each as [probe, key]
 CONFIRMATION_SHARE = 0.5  # of a probe's alpha; the rest is for comparing rates between the arms
 

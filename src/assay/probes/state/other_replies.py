@@ -11,7 +11,7 @@ from assay.oracles.known_answers import missed
 from assay.oracles.rules.validity import coherent
 from assay.probes.framework import Arm, ArmView, Session, View, rescoring, tally
 from assay.probes.framework.control import confirm, decision, outcome_of, was_retried
-from assay.probes.framework.view import MODELS_OWN
+from assay.probes.framework.view import FOR_RESCORING, MODELS_OWN
 from assay.records import Finding, Kind, Reply, Status
 
 RESCORED = Check(
@@ -57,11 +57,12 @@ def _choose(session: Session[Any], arm: ArmView) -> list[tuple[str, str, str]]:
     """The suspect replies, and then in random order enough others for the sample and its confirmation."""
     view, suspects, rest = session.view, [], {}
     for probe in view.manifest.probes:
+        handed_over = set(arm.of_probe(probe).note(FOR_RESCORING) or ())
         for reply in arm.of_probe(probe).replies() if probe != view.probe else ():
             if reply.request.kind is Kind.CONTROL:
                 continue
             tokens = reply.usage.total_tokens or len(reply.token_ids or ())
-            suspicion = _suspicion(arm.of_probe(probe), reply)
+            suspicion = _MISS if reply.key in handed_over else _suspicion(arm.of_probe(probe), reply)
             if suspicion and tokens <= _MOST_SUSPECT_TOKENS:
                 suspects.append((probe, reply.key, suspicion))
             elif tokens <= _MOST_SAMPLED_TOKENS and not rescoring.why_unscorable(view, arm, reply):

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from assay.client.requests import tools_of, turns_of
 from assay.errors import RunError
 from assay.probes.framework import Arm, Session
+from assay.probes.framework.view import FOR_RESCORING
 from assay.probes.tasks.options import Options
-from assay.probes.tasks.stored import PLAN, Marks, Plan, key_of, read_plan
+from assay.probes.tasks.stored import PLAN, Marks, Plan, key_of, read_attempts, read_plan
 from assay.records import Ask, Kind, Reply
 from assay.scenarios import Step
 from assay.settings import DEFAULT_SEEDS, Settings
@@ -69,6 +70,17 @@ async def collect(session: Session[Options]) -> None:
             # Apart from any request, so that running solutions never slows a server on this machine.
             async with session.uninterrupted():
                 await _grade(session.arms, workload, batch)
+    for arm in session.arms if len(plan.levels) > 1 else ():
+        arm.note(FOR_RESCORING, _lost_under_load(arm, plan))
+
+
+def _lost_under_load(arm: Arm, plan: Plan) -> list[str]:
+    solved = {(one.item, one.way): one.grade.passed for one in read_attempts(arm.view, plan)}
+    return [
+        key_of(item, way)
+        for (item, way), passed in solved.items()
+        if not passed and solved.get((item, way._replace(concurrency=plan.levels[0])))
+    ]
 
 
 def _plan(session: Session[Options], workload: Workload) -> Plan:
@@ -123,7 +135,8 @@ def _step(item: Item, way: Way, problem: Problem, settings: Settings) -> Step:
     if recipe and _is_greedy(problem.task, settings):
         ask = ask.but(temperature=0.0, seed=recipe.seed or seed)
     # EOS is honoured, but running out of budget is an outcome here, which tasks.natural_stop gates.
-    return Step(key_of(item, way), ask, Kind.CAPPED, evidence=item.has_tools or recipe is None)
+    needs_ids = item.has_tools or recipe is None or way.concurrency > 0
+    return Step(key_of(item, way), ask, Kind.CAPPED, evidence=needs_ids)
 
 
 async def _grade(arms: list[Arm], workload: Workload, rows: list[Row]) -> None:
