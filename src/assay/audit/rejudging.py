@@ -41,7 +41,7 @@ def judge_exchanges(
         raise InputError(f"--judge sends your key, so name the server yourself: add --url {stored[0].url}")
     exchanges = [one.exchange for one in stored]
     if other := next((exchange for exchange in exchanges if not generates(exchange)), None):
-        raise InputError(f"{other.id} asks for no reply, so it cannot be judged. Leave out it, or --judge.")
+        raise InputError(f"{other.id} asks for no reply, so it cannot be judged. Leave it out, or --judge.")
     with Run.open(Path(folder).expanduser()) as run:
         found = _charges_against(run, exchanges, stored[0].url)
         controls = [charge.control for charge in found if charge.control]
