@@ -266,3 +266,9 @@ def test_a_replay_has_the_run_s_time_outs_unless_given_its_own(assay, mock, monk
 def test_a_check_loads_no_launcher():
     code = "import sys, assay.audit.runner; assert 'assay.audit.launch' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_listing_the_probes_loads_no_numpy():
+    listing = "from assay.probes.framework.registry import all_probes; all_probes()"
+    code = f"import sys; {listing}; assert 'numpy' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -10,7 +10,6 @@ from assay.oracles.checks import Skipped
 from assay.oracles.confirmation import MOST_TRIES, USUAL_PATIENCE, Trial
 from assay.oracles.rescoring import gap_to_best
 from assay.records import Reply, excerpt
-from assay.stats.sampler import Scores, tempered
 
 # A greedy reply is judged by so many of its last tokens: corrupt state spoils all that follows it.
 JUDGED_TOKENS = 12
@@ -140,6 +139,8 @@ def is_implausible(positions: list[Position], temperature: float) -> bool:
 
 
 def _too_far_under(positions: list[Position], temperature: float) -> bool:
+    from assay.stats.sampler import Scores, tempered  # NumPy, which start-up does without
+
     gaps = [min(gap_to_best(one), one.listed[0][1] - one.listed[-1][1]) for one in positions]
     allowed = MOST_MEAN_GAP * max(len(gaps), JUDGED_TOKENS)
     if temperature > 0:

@@ -10,12 +10,12 @@ from assay.records import Reply, excerpt
 def missed(reply: Reply, codes: Sequence[str] = ()) -> Wrong | None:
     """Why an answer does not hold all `codes`, which default to those under the request's tag `codes`."""
     for choice in reply.each_choice:
-        answer = _unformatted(choice.answer)
-        lost = " and ".join(code for code in codes or reply.tags["codes"] if _unformatted(code) not in answer)
+        answer = unformatted(choice.answer)
+        lost = " and ".join(code for code in codes or reply.tags["codes"] if unformatted(code) not in answer)
         if lost:
             return Wrong(f"{lost} was planted, and the answer is {excerpt(choice.answer.strip(), 50)}")
     return RIGHT
 
 
-def _unformatted(text: str) -> str:
+def unformatted(text: str) -> str:
     return re.sub(r"[\s,*`-]", "", text)

@@ -54,8 +54,13 @@ def _escaped_table(heads: Sequence[str], rows: Iterable[Iterable[str]]) -> Itera
 
 def _code(commands: Sequence[str]) -> str:
     lines = "\n".join(" ".join(printable(command).splitlines())[:_LONGEST_COMMAND] for command in commands)
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", lines)), default=0))
-    return f"{fence}sh\n{lines}\n{fence}"
+    return fenced(lines, "sh")
+
+
+def fenced(code: str, language: str) -> str:
+    """A code block that nothing in `code` can close."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
+    return f"{fence}{language}\n{printable(code)}\n{fence}"
 
 
 def _problem(finding: Finding, place: str = "") -> str:

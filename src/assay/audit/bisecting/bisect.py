@@ -55,7 +55,7 @@ def bisect(
     elif commits:
         path = Path(repo).expanduser()
         searched = (resolve_range(path, commits), _words(command, "The command after --"), build_command)
-        search = partial(_in_repo, path)
+        search = partial(search_commits, path)
     else:
         search, searched = (
             search_builds,
@@ -63,10 +63,6 @@ def bisect(
         )
     trials.open(searched, resume)
     return Bisected(**search(trials, *searched)._asdict(), folder=str(folder), trials=trials.done)
-
-
-def _in_repo(repo: Path, trials: Trials, *searched: Any) -> Boundary:
-    return search_commits(trials, repo, *searched)
 
 
 def _words(command: Command, what: str) -> list[str]:

@@ -39,7 +39,7 @@ def resolve_range(repo: Path, commits: str) -> tuple[str, str]:
 
 
 def search_commits(
-    trials: Trials, repo: Path, ends: tuple[str, str], command: Sequence[str], build_command: str | None
+    repo: Path, trials: Trials, ends: tuple[str, str], command: Sequence[str], build_command: str | None
 ) -> Boundary:
     clone, (old, new) = trials.folder.absolute() / "checkout", ends
     if not clone.is_dir():

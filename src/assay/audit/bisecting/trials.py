@@ -111,9 +111,8 @@ class Trials:
         write_json(self.folder / _FILE, self._stored)
         counts = f" ({trial.hits} of {trial.tries} tries were wrong)" if trial.tries else ""
         why = f": {trial.why}" if trial.why else ""
-        self._progress.say(
-            f"{trial.name} {'is ' * (trial.outcome is Outcome.SKIPPED)}{trial.outcome}{counts}{why}"
-        )
+        outcome = "is skipped" if trial.outcome is Outcome.SKIPPED else trial.outcome
+        self._progress.say(f"{trial.name} {outcome}{counts}{why}")
         return trial
 
     def _run(self, variant: Variant, log: Path) -> Trial:
@@ -147,16 +146,22 @@ class Trials:
 
     async def _play(self, tester: Tester, rate: HitRate) -> str:
         """Gives the reason, if the tries show nothing."""
-        hits_wanted, unclear = 1 if self._rate else _ENOUGH_HITS, 0
-        while rate.hits < hits_wanted and rate.tries < max(
-            self._tries_to_pass, _MOST_MEASURED_TRIES * bool(rate.hits)
-        ):
+        unclear = 0
+        while not self._has_enough(rate):
             tried = await tester.play(self._scenario, rate.tries + unclear)
             if not tried.unclear:
                 rate.add(tried, is_hit=bool(tried.wrong))
             elif (unclear := unclear + 1) >= _MOST_UNCLEAR_TRIES + rate.tries:
                 return tried.unclear
         return ""
+
+    def _has_enough(self, rate: HitRate) -> bool:
+        """One hit decides. The first variant that fails is played on, to measure how often it does."""
+        if not rate.hits:
+            return rate.tries >= self._tries_to_pass
+        if self._rate:
+            return True
+        return rate.hits >= _ENOUGH_HITS or rate.tries >= max(self._tries_to_pass, _MOST_MEASURED_TRIES)
 
 
 def _builds(variant: Variant, log: Path) -> bool:

@@ -10,7 +10,7 @@ from assay.evidence.manifest import ArmRecord
 from assay.quoting import printable_json, shell_command
 from assay.records import Reply, Server, printable
 from assay.report.exchanges import clip
-from assay.report.markdown import text
+from assay.report.markdown import fenced, text
 
 _TITLE_CHARACTERS, _SHOWN_CHARACTERS = 110, 1200
 
@@ -22,7 +22,7 @@ def issue_markdown(
         f"# {text(shrunk.problem[:1].upper() + shrunk.problem[1:], _TITLE_CHARACTERS)}",
         f"**Expected:** {text(expected)}.",
         f"**Got:** {text(shrunk.problem, 600)}",
-        *([_fenced(_shown(reply), "json")] if reply else []),
+        *([fenced(_shown(reply), "json")] if reply else []),
         "## To reproduce",
         *_how_to_reproduce(shrunk),
         *(["## What matters", _with_code(shrunk.cause)] if shrunk.cause else []),
@@ -35,7 +35,7 @@ def issue_markdown(
 
 def _how_to_reproduce(shrunk: Shrunk) -> Iterator[str]:
     if shrunk.curl:
-        yield _fenced(shrunk.curl, "sh")
+        yield fenced(shrunk.curl, "sh")
     if shrunk.scenario is None:
         yield "Run this audit:"
     elif SCRIPT in shrunk.files:
@@ -45,7 +45,7 @@ def _how_to_reproduce(shrunk: Shrunk) -> Iterator[str]:
         )
     else:
         yield f"The attached `{SCENARIO}` holds {shrunk.size}. This exits 1 while the fault is there."
-    yield _fenced(shrunk.command, "sh")
+    yield fenced(shrunk.command, "sh")
     if shrunk.tries:
         yield f"It failed in {shrunk.hits} of {shrunk.tries} tries."
     if shrunk.note:
@@ -84,8 +84,3 @@ def _with_code(sentence: str) -> str:
 def _spaced(piece: str) -> str:
     escaped = text(piece, len(piece))
     return " " * piece.startswith(" ") + escaped + " " * (piece.endswith(" ") and bool(escaped))
-
-
-def _fenced(code: str, language: str) -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
-    return f"{fence}{language}\n{printable(code)}\n{fence}"

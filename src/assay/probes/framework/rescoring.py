@@ -98,7 +98,7 @@ def why_unscorable(view: View[Any], arm: ArmView, reply: Reply) -> Skipped | Non
     """It sends nothing, so a probe can use it to choose its sample."""
     if not reply.ok and reply.breakdown not in (Breakdown.HUNG_UP, Breakdown.CANCELLED):
         return Skipped("the request failed")
-    if not _reply_tokens(arm, reply):
+    if not reply_tokens(arm, reply):
         return _NO_IDS
     if arm.settings.profile == "model" or arm.dialect.default_penalty_advice:
         return Skipped("the server chose how to sample")
@@ -126,7 +126,7 @@ async def ask_for_prompt(arm: Arm, scorer: Arm, reply: Reply) -> None:
 
 
 def generation(arm: ArmView, scorer: ArmView, reply: Reply) -> Generation | None:
-    prompt, tokens = _prompt_tokens(arm, scorer, reply), _reply_tokens(arm, reply)
+    prompt, tokens = _prompt_tokens(arm, scorer, reply), reply_tokens(arm, reply)
     return Generation(prompt, tokens, {}, reply.id) if prompt and tokens else None
 
 
@@ -149,5 +149,5 @@ def _prompt_tokens(arm: ArmView, scorer: ArmView, reply: Reply) -> list[int] | N
     return next((ids for ids in found if ids and reply.usage.prompt_tokens in (None, len(ids))), None)
 
 
-def _reply_tokens(arm: ArmView, reply: Reply) -> list[int] | None:
+def reply_tokens(arm: ArmView, reply: Reply) -> list[int] | None:
     return reply.token_ids or (words.ids_of(reply.text) if arm.server.canary else None)

@@ -1,27 +1,26 @@
 """Judges each reply as it arrives: by every rule, by its known answer, and for another session's marker."""
 
 import hashlib
-import re
 from http import HTTPStatus
 
 import msgspec
 
 from assay.oracles.checks import Wrong
 from assay.oracles.equivalence import trimmed, whole_text
+from assay.oracles.known_answers import unformatted
 from assay.oracles.rulebook import all_rules
 from assay.probes.load.ledger import Fate
 from assay.records import Ask, Breakdown, Ending, Reply
 from assay.traffic.trace_replay import RUNS_TO_ITS_LIMIT
 
 CODES = "codes"  # a tag: the texts that the answer must hold
-_FORMATTING = re.compile(r"[\s,*`-]")
 OVERLOADED = (HTTPStatus.SERVICE_UNAVAILABLE, 529)  # The second is Anthropic's.
 
 
 def has_its_answer(reply: Reply) -> bool:
     """In its text, or in the arguments of its calls."""
-    written = _FORMATTING.sub("", reply.answer + "".join(call.arguments for call in reply.tool_calls))
-    codes = [_FORMATTING.sub("", code) for code in reply.tags.get(CODES, ())]
+    written = unformatted(reply.answer + "".join(call.arguments for call in reply.tool_calls))
+    codes = [unformatted(code) for code in reply.tags.get(CODES, ())]
     if codes and written and reply.tags.get(RUNS_TO_ITS_LIMIT) and reply.ending is Ending.LIMIT:
         return codes[0].startswith(written) or codes[0] in written
     return bool(codes) and all(code in written for code in codes)
@@ -37,8 +36,9 @@ def fate_of(reply: Reply) -> Fate:
         return Fate.OVERLOADED
     if reply.refused:
         return Fate.REFUSED
-    fates = {Breakdown.CANCELLED: Fate.CANCELLED, Breakdown.CUT_OFF: Fate.HUNG, None: Fate.BROKEN}
-    return fates.get(reply.breakdown, Fate.BROKEN)
+    if reply.breakdown is Breakdown.CANCELLED:
+        return Fate.CANCELLED
+    return Fate.HUNG if reply.breakdown is Breakdown.CUT_OFF else Fate.BROKEN
 
 
 def breaches_of(reply: Reply) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from assay.oracles.departure import JUDGED_TOKENS, Generation, Scored
 from assay.oracles.near_ties import difference, divergence
 from assay.oracles.rescoring import gap_to_best
 from assay.probes.framework import Arm, ArmView, cold_scores
+from assay.probes.framework.rescoring import reply_tokens
 from assay.probes.load.arrival import CODES, digest_of, has_its_answer
 from assay.records import Kind, Reply
 from assay.traffic.load import TASK
@@ -41,10 +42,10 @@ def proof_nats(arm: ArmView, noise_nats: float = 0.0) -> float:
     return max(_CANARY_PROOF_NATS if arm.server.canary else _PROOF_NATS, _NOISE_FACTOR * noise_nats)
 
 
-async def send_alone(arm: Arm, key: str, like: Reply, salt: str | None) -> Reply:
-    """With logprobs if the server gives them for this ask. With a `salt` it bypasses the cache."""
+async def send_alone(arm: Arm, key: str, like: Reply, salt: str) -> Reply:
+    """With logprobs if the server gives them for this ask. The `salt` makes it bypass the cache."""
     ask, tags = like.ask, like.tags | {"may_repeat": True}
-    ask = ask.but(extra=ask.extra | arm.dialect.uncached_fields(salt)) if salt else ask
+    ask = ask.but(extra=ask.extra | arm.dialect.uncached_fields(salt))
     ranked = await arm.ask(f"{key}/ranked", ask.but(logprobs=LISTED), Kind.CONTROL, tags)
     return ranked if ranked.ok else await arm.ask(f"{key}/plain", ask, Kind.CONTROL, tags)
 
@@ -62,7 +63,7 @@ async def rescore(arm: Arm, reference: Arm, reply: Reply, control: Reply) -> Non
     """`arm` gave the reply. The control is scored too, which shows a grammar, a penalty or noise."""
     if (
         not difference(reply, control)
-        or not _tokens(arm.view, reply)
+        or not reply_tokens(arm.view, reply)
         or cold_scores.cannot_score(reference.view)
     ):
         return
@@ -143,15 +144,11 @@ def _generations(arm: ArmView, reply: Reply, control: Reply) -> Iterator[tuple[G
     tokenized = arm.reply(_prompt_key(reply))
     prompt = reply.prompt_token_ids or control.prompt_token_ids
     prompt = prompt or (arm.dialect.scoring.tokenized(tokenized) if tokenized and tokenized.ok else None)
-    own, other = _tokens(arm, reply), _tokens(arm, control)
+    own, other = reply_tokens(arm, reply), reply_tokens(arm, control)
     if prompt and own and other and reply.usage.prompt_tokens in (None, len(prompt)):
         shared = next((at for at, pair in enumerate(zip(own, other, strict=False)) if pair[0] != pair[1]), 0)
         yield Generation(prompt, own, {}, reply.id), shared
         yield Generation(prompt, other, {}, control.id), shared
-
-
-def _tokens(arm: ArmView, reply: Reply) -> list[int] | None:
-    return reply.token_ids or (words.ids_of(reply.text) if arm.server.canary else None)
 
 
 def _prompt_key(reply: Reply) -> str:

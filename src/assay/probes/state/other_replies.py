@@ -57,12 +57,15 @@ def _choose(session: Session[Any], arm: ArmView) -> list[tuple[str, str, str]]:
     """The suspect replies, and then in random order enough others for the sample and its confirmation."""
     view, suspects, rest = session.view, [], {}
     for probe in view.manifest.probes:
-        handed_over = set(arm.of_probe(probe).note(FOR_RESCORING) or ())
-        for reply in arm.of_probe(probe).replies() if probe != view.probe else ():
+        if probe == view.probe:
+            continue
+        theirs = arm.of_probe(probe)
+        handed_over = set(theirs.note(FOR_RESCORING) or ())
+        for reply in theirs.replies():
             if reply.request.kind is Kind.CONTROL:
                 continue
             tokens = reply.usage.total_tokens or len(reply.token_ids or ())
-            suspicion = _MISS if reply.key in handed_over else _suspicion(arm.of_probe(probe), reply)
+            suspicion = _MISS if reply.key in handed_over else _suspicion(theirs, reply)
             if suspicion and tokens <= _MOST_SUSPECT_TOKENS:
                 suspects.append((probe, reply.key, suspicion))
             elif tokens <= _MOST_SAMPLED_TOKENS and not rescoring.why_unscorable(view, arm, reply):
