@@ -27,8 +27,8 @@ def _as_is(part: T) -> T:
     return part
 
 
-def _as_counted(body: Generation, counts: Object) -> Object:
-    return counts
+def _as_written(body: Generation, written: Object) -> Object:
+    return written
 
 
 @dataclass(frozen=True)
@@ -49,4 +49,5 @@ class Parts:
     model: Callable[[Model], Model] = _as_is
     drafter: Callable[[Drafter], Drafter] = _as_is
     backend: Callable[[Backend], Backend] = _as_is
-    usage: Callable[[Generation, Object], Object] = _as_counted  # the counts that a reply reports
+    usage: Callable[[Generation, Object], Object] = _as_written  # the counts that a reply reports
+    whole: Callable[[Generation, Object], Object] = _as_written  # an unstreamed chat or completion

@@ -64,12 +64,8 @@ class Reply:
 
     def whole(self) -> Object:
         choices = [self.choice(_joined(updates), first=True) for updates in self.updates.values()]
-        return (
-            self.head
-            | {"object": self.whole_object, "choices": choices}
-            | self.prompt_fields()
-            | self._totals()
-        )
+        written = self.head | {"object": self.whole_object, "choices": choices}
+        return self.engine.parts.whole(self.options, written | self.prompt_fields() | self._totals())
 
     def chunks(self, update: Update) -> list[Object]:
         """The stream's events for an update that has just been added."""

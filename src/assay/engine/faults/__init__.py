@@ -9,7 +9,7 @@ from assay.errors import UnknownName
 
 def catalogue() -> dict[str, Fault]:
     modules = (
-        importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)
+        importlib.import_module(found.name) for found in pkgutil.walk_packages(__path__, f"{__name__}.")
     )
     return {fault.id: fault for module in modules for fault in getattr(module, "FAULTS", ())}
 

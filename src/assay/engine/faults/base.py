@@ -14,6 +14,7 @@ class Fault:
     summary: str
     replaces: dict[str, Any]  # fields of `Parts`
     needs: Literal["drafts", "sampled drafts"] | None = None
+    report: str | None = None  # the address of the public report that it imitates
 
     def plant(self, parts: Parts, drafter: Drafter | None) -> Parts:
         """A fault that could never show is refused, or a passing audit would be misread."""

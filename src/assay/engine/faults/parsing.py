@@ -30,7 +30,7 @@ class MarksStreams(Prompter):
         return _Streamed(**values) if body.stream else request
 
 
-def _streams(writer: Writer) -> bool:
+def streams(writer: Writer) -> bool:
     return isinstance(writer.request, _Streamed)
 
 
@@ -40,7 +40,7 @@ class WaitsForOpeningTag(Writer):
 
     def finish(self, truncated: bool) -> str:
         """Where the model opens the block itself, only a whole reply with no closing tag is misread."""
-        if self.reasoning and self.reasoning.closed is False and not _streams(self):
+        if self.reasoning and self.reasoning.closed is False and not streams(self):
             self.events = [Content(e.text) if isinstance(e, Reasoning) else e for e in self.events]
         return super().finish(truncated)
 
@@ -78,7 +78,7 @@ class TrimsValues(Writer):
 
 class StreamsWithoutParser(Writer):
     def tool_parser(self) -> ToolParser | None:
-        missed = _streams(self) and self.request.shape.optional_call
+        missed = streams(self) and self.request.shape.optional_call
         return None if missed else super().tool_parser()
 
 
@@ -90,7 +90,7 @@ class ForgetsFinalBrace(Writer):
     def take(self) -> tuple[list[Event], list[Score]]:
         events, scores = super().take()
         burst, self._taken = self.token_count - self._taken > 1, self.token_count
-        if burst and _streams(self):
+        if burst and streams(self):
             events = [
                 replace(e, arguments=e.arguments.removesuffix("}")) if isinstance(e, CallDelta) else e
                 for e in events
@@ -107,12 +107,12 @@ class LosesStreamedText(Writer):
     def take(self) -> tuple[list[Event], list[Score]]:
         """A step that crosses the closing tag is sent as answer alone."""
         events, scores = super().take()
-        if _streams(self) and not all(isinstance(event, Reasoning) for event in events):
+        if streams(self) and not all(isinstance(event, Reasoning) for event in events):
             events = [event for event in events if not isinstance(event, Reasoning)]
         return events, scores
 
     def finish(self, truncated: bool) -> str:
-        if _streams(self) and self.stop.found is None:
+        if streams(self) and self.stop.found is None:
             self.stop = NeverFlushes(self.stop.markers)
         return super().finish(truncated)
 
