@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from assay.client.dialects import Dialect
 from assay.client.dialects.base import dig, text
+from assay.client.dialects.counters import stated_settings
 from assay.client.dialects.registry import all_dialects, chosen_dialect
 from assay.client.reply import parse
 from assay.client.secrets import public_value
@@ -36,15 +37,17 @@ async def discover(transport: Transport, wanted_model: str | None, dialect_name:
     dialect = chosen_dialect(dialect_name) if dialect_name else await _recognise(entries, get)
 
     async def ask_about() -> dict[str, Any]:
-        return {path: public_value(body) for path in dialect.about_paths if (body := await get(path))}
+        pages = {path: _description(await get(path)) for path in dialect.about_paths}
+        return {path: page for path, page in pages.items() if page}
 
     says = await ask_about()
     listed_entry = _choose(transport.url, entries, wanted_model, dialect, says)
     entry = listed_entry or {"id": wanted_model}
     loading = dialect.load(entry, says)
     if loading:
-        await transport.send(loading)  # If this fails, so does the pilot, which says why.
-        says = await ask_about()
+        loaded = parse(await transport.send(loading))  # If this fails, so does the pilot, which says why.
+        fingerprint = {"system_fingerprint": text(dig(loaded.body, "system_fingerprint"))}
+        says = await ask_about() | {loading.path: fingerprint}
     counters = dialect.read_counters() if dialect.owners else None
     others = [other["id"] for other in entries if other is not listed_entry]
     return Server(
@@ -62,6 +65,11 @@ async def discover(transport: Transport, wanted_model: str | None, dialect_name:
         speculation=dialect.speculation(says),
         says={"/v1/models": public_value(listed_entry)} | says,
     )
+
+
+def _description(body: Any) -> Any:
+    """A page of text is taken for Prometheus's."""
+    return public_value(stated_settings(body) if isinstance(body, str) else body)
 
 
 async def _list_models(transport: Transport, must_list: bool) -> tuple[str, list[dict[str, Any]]]:

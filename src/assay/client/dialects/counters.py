@@ -1,11 +1,24 @@
 """What a server has counted for all of its clients, as one reading of its Prometheus page."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from assay.client.dialects.drafting import Drafting, generated_tokens, of_counters
 from assay.client.metrics import samples, total
 
 _CACHE_HITS = ("prefix_cache_hits_total", "cached_tokens_total", "prompt_tokens_cached_total")
+_LARGEST_EXACT = 2**53  # A gauge is a float, and beyond this it is a placeholder for "no limit".
+
+
+def sole_gauge(page: Any, name: str) -> int | None:
+    """None where several models or ranks each have their own."""
+    values = [sample.value for sample in samples(page, name) if sample.name == name]
+    return int(values[0]) if len(values) == 1 and 0 < values[0] < _LARGEST_EXACT else None
+
+
+def stated_settings(page: str) -> dict[str, dict[str, str]]:
+    """The labels of the series that describe the server. Unlike its counts, they do not change."""
+    return {sample.name: sample.labels for sample in samples(page, "_config_info")}
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,8 @@
 """Reads draft counts from replies and counters. Each server defines acceptance length in its own way."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
-from itertools import zip_longest
 from statistics import fmean
 from typing import Any
 
@@ -16,6 +16,10 @@ _SURE_RATE = 0.95
 _RATE_OF_EASY_TEXT = 0.75  # A real drafter may be this sure to the end of its draft.
 _RATE_THAT_IMPLIES_RUNS = 0.3  # A real drafter that is right this often is sometimes right twice running.
 _STEPS_TO_SEE_A_SCHEDULE, _STEPS_TO_SEE_NO_RUNS = 40, 100
+_GENERATED = (":generation_tokens_total", ":tokens_predicted_total", "trtllm_generation_tokens_total")
+_POSITION_LABELS = ("position", "token_position")
+_TENSORRT_ACCEPTED = "trtllm_spec_decode_accepted_tokens_total"
+_TENSORRT_DRAFTED = "trtllm_spec_decode_drafted_tokens_total"
 
 
 class Definition(StrEnum):
@@ -102,9 +106,8 @@ def _of_tensorrt(choice: Any, tokens: int | None) -> Drafting | None:
 def generated_tokens(metrics: Any) -> int | None:
     """The server's count of all tokens that it has generated, for anyone."""
     series = samples(metrics, "generation_tokens_total", "tokens_predicted_total")
-    value = total(series, ":generation_tokens_total")
-    value = total(series, ":tokens_predicted_total") if value is None else value
-    return None if value is None else round(value)
+    values = (total(series, name) for name in _GENERATED)
+    return next((round(value) for value in values if value is not None), None)
 
 
 def of_counters(before: Any, after: Any) -> Drafting | None:
@@ -113,20 +116,29 @@ def of_counters(before: Any, after: Any) -> Drafting | None:
 
     def change(suffix: str, position: int | None = None) -> int | None:
         def at(series: list[Any]) -> list[Any]:
-            return [s for s in series if position is None or s.labels.get("position") == str(position)]
+            if position is None:
+                return series
+            return [s for s in series if str(position) in map(s.labels.get, _POSITION_LABELS)]
 
         value = total(at(new), suffix)
         return None if value is None else round(value - (total(at(old), suffix) or 0))
+
+    def by_position(suffix: str) -> tuple[int, ...]:
+        changes = (change(suffix, position) for position in itertools.count())
+        return tuple(one or 0 for one in itertools.takewhile(lambda one: one is not None, changes))
 
     if not isinstance(before, str):
         return None
     steps, accepted = change("spec_decode_num_drafts_total"), change("spec_decode_num_accepted_tokens_total")
     if steps is not None and accepted is not None and min(steps, accepted) >= 0:
-        positions: list[int] = []
-        while (reached := change("accepted_tokens_per_pos_total", len(positions))) is not None:
-            positions.append(reached)
         drafted = change("spec_decode_num_draft_tokens_total")
-        return Drafting(Definition.PER_DRAFT, steps + accepted, steps, drafted, accepted, tuple(positions))
+        positions = by_position("accepted_tokens_per_pos_total")
+        return Drafting(Definition.PER_DRAFT, steps + accepted, steps, drafted, accepted, positions)
+    # TensorRT-LLM counts no steps, but every step that drafts has a token at the first position.
+    steps, accepted = change(_TENSORRT_DRAFTED, 0), change(_TENSORRT_ACCEPTED) or 0
+    if steps is not None and min(steps, accepted) >= 0:
+        drafted, positions = change(_TENSORRT_DRAFTED), by_position(_TENSORRT_ACCEPTED)
+        return Drafting(Definition.PER_DRAFT, steps + accepted, steps, drafted, accepted, positions)
     steps, tokens = change(":spec_verify_calls_total"), change(":generation_tokens_total")
     if steps is not None and tokens is not None and min(steps, tokens) >= 0:
         return Drafting(Definition.PER_VERIFY, tokens, steps)
@@ -147,7 +159,7 @@ def pooled(parts: Sequence[Drafting]) -> Drafting | None:
         sum(part.steps for part in parts),
         add([part.drafted for part in parts]),
         add([part.accepted for part in parts]),
-        tuple(map(sum, zip_longest(*(part.by_position for part in parts), fillvalue=0))),
+        tuple(map(sum, itertools.zip_longest(*(part.by_position for part in parts), fillvalue=0))),
     )
 
 

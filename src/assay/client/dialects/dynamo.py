@@ -3,13 +3,7 @@
 from typing import Any
 
 from assay.client.dialects.base import Dialect, Fields
-from assay.client.metrics import samples
-
-
-def _gauge(metrics: Any, name: str) -> int | None:
-    """None where several models each have their own."""
-    found = samples(metrics, f"dynamo_frontend_model_{name}")
-    return int(found[0].value) if len(found) == 1 and 0 < found[0].value < 2**53 else None
+from assay.client.dialects.counters import sole_gauge
 
 
 class Dynamo(Dialect):
@@ -25,5 +19,6 @@ class Dynamo(Dialect):
 
     def kv_capacity_tokens(self, says: Fields, metrics: Any) -> int | None:
         """Of one worker."""
-        blocks, size = _gauge(metrics, "total_kv_blocks"), _gauge(metrics, "kv_cache_block_size")
+        blocks = sole_gauge(metrics, "dynamo_frontend_model_total_kv_blocks")
+        size = sole_gauge(metrics, "dynamo_frontend_model_kv_cache_block_size")
         return blocks * size if blocks and size else None

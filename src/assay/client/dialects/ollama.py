@@ -44,3 +44,6 @@ class Ollama(Dialect):
             return None
         body = {"model": entry["id"], "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}
         return Request("/v1/chat/completions", body)
+
+    def read_counters(self) -> Request | None:
+        return None
