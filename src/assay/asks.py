@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 Schema = dict[str, Any]  # a JSON Schema
+BASE_MODEL = ""  # as an ask's adapter: none at all, even where the server would apply some unasked
 # What the dialects add to requests. None of it bears on which tokens are written, or on their logprobs.
 _INERT_FIELDS = {
     "cache_prompt",
@@ -83,6 +84,7 @@ class Ask(_Part, frozen=True, kw_only=True):
     prompt: str | list[int] | None = None  # in place of turns: text or token ids to continue, untemplated
     stream: bool = True
     choices: int = 1
+    adapter: str | None = None  # the name of a LoRA adapter that the server lists, or BASE_MODEL
 
     tools: tuple[Tool, ...] = ()
     tool_choice: ToolChoice | None = None
@@ -170,6 +172,17 @@ class Ask(_Part, frozen=True, kw_only=True):
     def adds_to_answer(self) -> bool:
         """The text may hold more than the model's answer: the prompt, special tokens, or what follows."""
         return self.echo or self.keep_special_tokens or self.runs_past_its_end
+
+    @property
+    def images(self) -> list[str]:
+        """Their URLs, in order."""
+        pieces = (piece for turn in self.turns if isinstance(turn.content, tuple) for piece in turn.content)
+        return [piece.image_url for piece in pieces if piece.image_url is not None]
+
+    @property
+    def needs_more_than_tokens(self) -> bool:
+        """Its prompt's token ids alone would not bring the same reply, so they cannot be rescored."""
+        return self.adapter is not None or bool(self.images)
 
     @property
     def text(self) -> str:

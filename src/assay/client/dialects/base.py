@@ -10,7 +10,7 @@ from assay.client.dialects.scoring import Scoring
 from assay.client.protocols.wire import count
 from assay.client.protocols.wire import dig as dig
 from assay.client.protocols.wire import text as text
-from assay.records import Api, Reply, Request, Speculation
+from assay.records import Api, Reply, Request, Server, Speculation
 
 Fields = dict[str, Any]
 # In /v1/models: vLLM and SGLang, OpenRouter, Dynamo, LiteLLM.
@@ -56,6 +56,23 @@ class Dialect:
             entry.get("top_provider"), "max_completion_tokens"
         )
         return stated if stated and stated > 0 else None
+
+    def adapters(self, model: str, entries: list[Fields], says: Fields) -> tuple[str, ...]:
+        """The names of the LoRA adapters that a request can add to `model`. `entries` are all of /v1/models."""
+        return tuple(entry["id"] for entry in entries if entry.get("parent") == model != entry["id"])
+
+    def adapter_fields(self, server: Server, adapter: str) -> Fields:
+        """Selects one of `adapters`, or with BASE_MODEL none of them."""
+        return {"model": adapter or server.model}
+
+    def ask_about_images(self, model: str, says: Fields) -> Request | None:
+        """For `takes_images`, where `says` does not tell. It must generate nothing."""
+        return None
+
+    def takes_images(self, entry: Fields, says: Fields, answer: Any) -> bool:
+        """False where it does not say. `answer` is what `ask_about_images` got, if that was served."""
+        kinds = dig(entry, "architecture", "input_modalities")  # as OpenRouter states it
+        return isinstance(kinds, list) and "image" in kinds
 
     def evidence_fields(self, *, chat: bool, stream: bool) -> Fields:
         """Asks for the token ids and the rendered prompt."""

@@ -1,5 +1,6 @@
 """llama.cpp's llama-server."""
 
+from pathlib import PureWindowsPath
 from typing import Any, ClassVar
 
 from assay.client.dialects.base import Dialect, Fields, dig, text
@@ -14,7 +15,9 @@ from assay.client.dialects.scoring import (
     token_ids,
 )
 from assay.client.protocols.wire import count
-from assay.records import Api, Reply, Request, Speculation
+from assay.records import Api, Reply, Request, Server, Speculation
+
+_ADAPTERS = "/lora-adapters"
 
 
 class LlamaCppScoring(Scoring):
@@ -69,11 +72,19 @@ class LlamaCppScoring(Scoring):
         )
 
 
+def _adapters_by_name(says: Fields) -> dict[str, Fields]:
+    """It gives them no names, so each is called after its file, or by its path where two files are alike."""
+    listed = [one for one in as_list(says.get(_ADAPTERS)) if text(dig(one, "path")) and "id" in one]
+    stems = [PureWindowsPath(one["path"]).stem for one in listed]  # It takes both kinds of slash.
+    names = stems if len(set(stems)) == len(stems) else [one["path"] for one in listed]
+    return dict(zip(names, listed, strict=True))
+
+
 class LlamaCpp(Dialect):
     name = "llama.cpp"
     owners = ("llamacpp",)
     signature = ("/props", "default_generation_settings")
-    about_paths = ("/props", "/slots")
+    about_paths = ("/props", "/slots", _ADAPTERS)
     answers_any_model = True
     scoring = LlamaCppScoring()
     # The default chain tempers last, so top-p would see another distribution than on other servers.
@@ -93,6 +104,7 @@ class LlamaCpp(Dialect):
             "top_k",
             "ignore_eos",
             "cache_prompt",
+            "lora",
             "chat_template_kwargs",
         ),
         Api.MESSAGES: ("chat_template_kwargs",),
@@ -118,6 +130,19 @@ class LlamaCpp(Dialect):
     def context_tokens(self, entry: Fields, says: Fields) -> int | None:
         per_slot = count(dig(says, "/props", "default_generation_settings"), "n_ctx")
         return per_slot or count(entry.get("meta"), "n_ctx")
+
+    def adapters(self, model: str, entries: list[Fields], says: Fields) -> tuple[str, ...]:
+        # An activated LoRA does nothing until a prompt holds its own phrase.
+        listed = _adapters_by_name(says).items()
+        return tuple(name for name, one in listed if not one.get("alora_invocation_tokens"))
+
+    def adapter_fields(self, server: Server, adapter: str) -> Fields:
+        # It applies every adapter to a request that lists none, so the base model needs their scales at 0.
+        listed = _adapters_by_name(server.says).items()
+        return {"lora": [{"id": one["id"], "scale": float(name == adapter)} for name, one in listed]}
+
+    def takes_images(self, entry: Fields, says: Fields, answer: Any) -> bool:
+        return dig(says, "/props", "modalities", "vision") is True
 
     def slots(self, says: Fields) -> int | None:
         return count(says.get("/props"), "total_slots")

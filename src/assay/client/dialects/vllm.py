@@ -1,5 +1,6 @@
 """vLLM, and Assay's own engine, which speaks its dialect."""
 
+import re
 from typing import Any, ClassVar
 
 from assay.client.dialects.base import Dialect, Fields, dig, text
@@ -8,6 +9,13 @@ from assay.client.protocols.wire import count
 from assay.records import Api, Reply, Request, Speculation
 
 _SERVER_INFO = "/server_info?config_format=json"
+_BLANK_PICTURE = (
+    "data:image/png;base64,"
+    "iVBORw0KGgoAAAANSUhEUgAAADgAAAA4AQAAAACA/QazAAAADklEQVR42mNgGAVDGQAAAcAAAb8Xq8EAAAAASUVORK5CYII="
+)
+# Outside development mode, this release refuses a picture quietly. An older one may log a traceback,
+# which an audit of its log would report.
+_REFUSES_QUIETLY_SINCE = (0, 36)
 
 
 class Vllm(Dialect):
@@ -28,6 +36,18 @@ class Vllm(Dialect):
 
     def configuration(self, says: Fields) -> Fields:
         return {name: dig(says, _SERVER_INFO, name) for name in ("vllm_config", "vllm_env")}
+
+    def ask_about_images(self, model: str, says: Fields) -> Request | None:
+        release = tuple(map(int, re.findall(r"\d{1,9}", self.version(says) or "")[:2]))
+        is_multimodal = dig(says, _SERVER_INFO, "vllm_config", "model_config", "multimodal_config")
+        refuses_quietly = release >= _REFUSES_QUIETLY_SINCE and _SERVER_INFO not in says
+        if not (is_multimodal or refuses_quietly):
+            return None
+        picture = {"type": "image_url", "image_url": {"url": _BLANK_PICTURE}}
+        return Request("/tokenize", {"model": model, "messages": [{"role": "user", "content": [picture]}]})
+
+    def takes_images(self, entry: Fields, says: Fields, answer: Any) -> bool:
+        return bool(dig(answer, "tokens"))
 
     def slots(self, says: Fields) -> int | None:
         config = dig(says, _SERVER_INFO, "vllm_config")
@@ -84,3 +104,6 @@ class Engine(Vllm):
         (Api.RESPONSES, Api.MESSAGES),
         (*Vllm.neutral_sampling, "seed", "top_k", "ignore_eos", "cache_salt", "chat_template_kwargs"),
     )
+
+    def ask_about_images(self, model: str, says: Fields) -> Request | None:
+        return None
