@@ -58,7 +58,7 @@ class Dialect:
         return stated if stated and stated > 0 else None
 
     def adapters(self, model: str, entries: list[Fields], says: Fields) -> tuple[str, ...]:
-        """The names of the LoRA adapters that a request can add to `model`. `entries` are all of /v1/models."""
+        """The names of the LoRA adapters that a request can add to `model`. `entries` are of /v1/models."""
         return tuple(entry["id"] for entry in entries if entry.get("parent") == model != entry["id"])
 
     def adapter_fields(self, server: Server, adapter: str) -> Fields:

@@ -117,12 +117,15 @@ def _write_call(call: ToolCall) -> Fields:
     return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
 
 
-def read(body: Fields) -> Ask:
-    """Never raises. A field that an ask has no place for, or that has an odd value, is kept in `extra`."""
-    known: Fields = {"stream": bool(body.get("stream"))}
+def read(body: Fields, adapter: str | None = None) -> Ask:
+    """Never raises. A field that an ask has no place for, or that has an odd value, is kept in `extra`.
+
+    `adapter` is the one that the body was written for. Only the server's own list would give its name.
+    """
+    known: Fields = {"stream": bool(body.get("stream")), "adapter": adapter}
     extra = {}
     for name, value in body.items():
-        if value is None or name in _NOT_ASKED_OF_THE_MODEL:
+        if value is None or name in _NOT_ASKED_OF_THE_MODEL or (name == "lora" and adapter is not None):
             continue
         try:
             known |= _read_field(name, value, body)
