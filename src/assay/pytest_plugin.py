@@ -44,4 +44,5 @@ def _why(result: "Result") -> str:
             lines.append(f"{finding.status.upper()} {finding.check}: {finding.summary}")
             advice = {"expected": finding.expected, "cause": finding.cause, "reproduce": finding.reproduce}
             lines += [f"  {name}: {text}" for name, text in advice.items() if text]
+            lines.append(f"  explain: assay explain {finding.check}")
     return "\n".join(map(printable, [*lines, f"The evidence is in {result.run}"]))

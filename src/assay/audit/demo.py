@@ -1,4 +1,4 @@
-"""The demo: plain decoding against honest speculation, then against a verifier that accepts too much."""
+"""The demo: honest speculation, a verifier that accepts too much, and a fault that needs load."""
 
 import contextlib
 from collections.abc import Iterator
@@ -7,10 +7,13 @@ from typing import Any
 
 from assay.audit.launch import Server, engine_command, launch
 from assay.audit.runner import compare
+from assay.audit.shrinking.result import Shrunk
+from assay.audit.shrinking.shrink import shrink
+from assay.audit.soak import soak
 from assay.audit.target import Target
 from assay.evidence.run import refuse_occupied
 from assay.probes.framework.session import Progress
-from assay.records import Result
+from assay.records import Result, Verdict
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _ARMS = {
@@ -33,6 +36,10 @@ _SETTINGS: dict[str, Any] = {
     "output_tokens": 96,
     "distribution_tokens": 700,
 }
+# A real model is too slow for a soak on two cores.
+_LOAD_TITLE = "3. A soak of a scripted model, whose replies break while a neighbour's long prompt is read"
+_LOAD: dict[str, Any] = {"requests": 240, "concurrency": 12}
+_SHRINKING_MINUTES = 0.4
 
 
 def demo(folder: Path, progress: Progress, model: str = MODEL) -> Iterator[Result]:
@@ -51,3 +58,16 @@ def demo(folder: Path, progress: Progress, model: str = MODEL) -> Iterator[Resul
         for name, title in _TITLES.items():
             progress.say(f"\n{title}")
             yield compare(targets["plain"], targets[name], out=folder / name, progress=progress, **_SETTINGS)
+
+
+def under_load(folder: Path, progress: Progress) -> Iterator[Result | Shrunk]:
+    """Yields the result of the soak and, if it failed, the smallest scenario that shows why."""
+    progress.say(f"\n{_LOAD_TITLE}")
+    command = engine_command("scripted-plain", "--fault", "load-prefill-spills")
+    with launch(command, folder / "scripted.log") as server:
+        result = soak(server.url, out=folder / "load", progress=progress, **_LOAD)
+        yield result
+        if result.verdict is Verdict.FAIL:
+            progress.say("\n4. That failure, shrunk")
+            out = folder / "shrunk"
+            yield shrink(result.run, "load.answers", out=out, minutes=_SHRINKING_MINUTES, progress=progress)

@@ -13,11 +13,12 @@ COULD_NOT_RUN = 2
 INTERRUPTED = 130
 
 _COMMANDS = {
-    "demo": "See a real pass and a real failure on a small model.",
+    "demo": "See a pass, two planted faults caught, and a reproducer.",
     "check": "Audit one server: is it right?",
     "compare": "Compare two servers or saved runs: is the second worse?",
     "soak": "Put a server under load, and judge every reply.",
     "fuzz": "Send generated requests, to find the faults that nobody listed.",
+    "explain": "Say what a check asks, how, and what usually causes its failure.",
     "shrink": "Reduce a failure to the smallest scenario that shows it, and a script.",
     "bisect": "Find the build, commit or flag that brings a failure, or mends it.",
     "run": "Launch and audit a matrix of servers from a plan.",

@@ -31,7 +31,7 @@ class GroupedHelp(click.Command):
         )
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        groups = self._all_groups() if ctx.meta.get("help_all") else self._common
+        groups = self.all_groups() if ctx.meta.get("help_all") else self._common
         by_name = {param.name: param for param in self.get_params(ctx)}
         helps = tuple(str(name) for name, param in by_name.items() if not param.expose_value)
         for heading, names in {**groups, "Help": helps}.items():
@@ -46,7 +46,7 @@ class GroupedHelp(click.Command):
             click.echo(ctx.get_help())
             ctx.exit()
 
-    def _all_groups(self) -> Groups:
+    def all_groups(self) -> Groups:
         """Each flag stands under the first heading that has it."""
         unlisted = dict.fromkeys(str(param.name) for param in self.params if param.expose_value)
         by_probe = {f"The {name} probe": p.options.__struct_fields__ for name, p in all_probes().items()}

@@ -154,6 +154,8 @@ def _problems(summary: Summary, result: Result) -> Iterator[str]:
         yield f"{text(summary.next_step)}\n"
     # A finding's own command needs the run's folder, which the reader of a comment lacks.
     yield from (_problem(replace(finding, reproduce=None)) for finding in summary.problems[:_DETAILED])
+    if summary.problems:
+        yield "`assay explain CHECK` says what a check asks, and how.\n"
     known = [f"{content.label(finding)}: {content.with_waiver(finding)}" for finding in summary.known]
     yield from _list("Known faults, which do not change the verdict", known)
 

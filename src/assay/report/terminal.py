@@ -146,6 +146,9 @@ def _print_footer(console: Console, result: Result, summary: Summary, show_all: 
         console.print(_line(f"To decide it: {summary.next_step}"), style="yellow")
     for number, command in enumerate(summary.commands):  # Not wrapped, so that it can be copied.
         console.print(Text(("Repeat: " if number == 0 else " " * 8) + printable(command)), soft_wrap=True)
+    if summary.problems:
+        explain = shlex.join(["assay", "explain", summary.problems[0].check])
+        console.print(Text(printable(f"What a check means: {explain}")), style="dim", soft_wrap=True)
     if result.run:
         page = Path(result.run) / "report.html"
         rest = "" if show_all else f"   Every finding: assay judge {shlex.quote(result.run)} --all"
