@@ -71,6 +71,7 @@ class Request(Struct, frozen=True, omit_defaults=True):
     tags: dict[str, Any] = {}  # what the probe needs to judge the reply; stored, never sent
     own_budget: bool = False  # max_tokens is Assay's choice, not the user's
     opens_reasoning: bool = False  # the rendered prompt ends inside a reasoning block
+    adapter: str | None = None  # the ask's; each server selects it in a way of its own
     cancel_after_events: int | None = None  # hang up once this many stream events have come
     unsendable: str | None = None  # why it cannot be put to this server; it is stored, and counts as refused
 
@@ -253,6 +254,8 @@ class Server(Struct, frozen=True, kw_only=True):
     dialect: str
     model: str
     other_models: tuple[str, ...] = ()  # the first few of the others that it lists
+    adapters: tuple[str, ...] = ()  # the names of the LoRA adapters that a request can add to the model
+    takes_images: bool = False  # it says so
     api: Api = Api.CHAT
     base_path: str = "/v1"  # between the URL and a route such as /chat/completions
     version: str | None = None

@@ -38,7 +38,7 @@ def ask_of(request: Request) -> Ask:
     if not request.unsendable:  # One that was never translated is stored as a chat.
         with contextlib.suppress(*BAD_SHAPE):
             body = protocol.to_chat(body)
-    return openai_asks.read(body).but(opens_reasoning=request.opens_reasoning)
+    return openai_asks.read(body, request.adapter).but(opens_reasoning=request.opens_reasoning)
 
 
 def parse(exchange: Exchange) -> Reply:

@@ -10,6 +10,7 @@ from assay.records import Exchange, Request
 _LIMIT_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict", "max_new_tokens")
 _TEMPLATE_TOKENS = 512  # A chat template may add a system prompt of its own.
 _BYTES_A_TOKEN = 4
+_IMAGE_TOKENS = 8500  # The dearest hosted models charge so much for one small picture.
 _CACHE_COUNTS = ("cache_read_input_tokens", "cache_creation_input_tokens")  # no part of input_tokens
 _USUAL_REPLY_TOKENS = 128
 _PROMPT_COUNTS = ("prompt_tokens", "tokens_evaluated", "input_tokens")
@@ -22,8 +23,8 @@ class Tokens(NamedTuple):
     output: int
 
 
-def most_tokens(request: Request) -> Tokens:
-    """No token is shorter than a byte. A request that generates nothing costs nothing."""
+def most_tokens(request: Request, image_tokens: int = _IMAGE_TOKENS) -> Tokens:
+    """No token of text is shorter than a byte. A request that generates nothing costs nothing."""
     body = request.body or {}
     nested = body.get("sampling_params")
     fields = body | nested if isinstance(nested, dict) else body
@@ -31,11 +32,13 @@ def most_tokens(request: Request) -> Tokens:
     if not limits or request.unsendable or request.path.endswith(("/tokenize", "/apply-template")):
         return Tokens(0, 0)
     choices = body["n"] if type(body.get("n")) is int else 1
-    return Tokens(len(msgspec.json.encode(body)) + _TEMPLATE_TOKENS, max(limits) * max(choices, 1))
+    sent = msgspec.json.encode(body)
+    prompt = len(sent) + _TEMPLATE_TOKENS + image_tokens * sent.count(b"image/png")
+    return Tokens(prompt, max(limits) * max(choices, 1))
 
 
 def likely_tokens(request: Request) -> Tokens:
-    most = most_tokens(request)
+    most = most_tokens(request, image_tokens=0)
     return Tokens(
         max(most.prompt - _TEMPLATE_TOKENS, 0) // _BYTES_A_TOKEN, min(most.output, _USUAL_REPLY_TOKENS)
     )
