@@ -2,13 +2,17 @@
 
 import asyncio
 import gzip
+import select
 import socket
+import struct
 from itertools import chain
 
 import pytest
+from hypothesis import given, strategies
 
 from assay.client import batching
 from assay.client.plain_route import PlainRoute
+from assay.client.protocols import sse
 from assay.client.session_route import SessionRoute
 from assay.client.transfer import CANCELLED, Transfer, Unreachable
 
@@ -16,6 +20,8 @@ OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
 EVENT = b"9\r\ndata: x\n\n\r\n"
 END = b"0\r\n\r\n"
+RESET = object()  # a step after which the connection is reset, and not closed
+SSE_PIECES = (b"x\n\ndata: y", b"x", b"x", b"\n\ndata: ", b"\n", b"\r", b" ", b"\t", b": ping", b"data:")
 ZIPPED = gzip.compress(b"he") + gzip.compress(b"llo")
 
 either_route = pytest.mark.parametrize(
@@ -39,7 +45,13 @@ def exchange(route, *steps, cancel_after=None, headers=None):
         try:
             requests.append(await reader.readuntil(b"{}"))
             for step in steps:
-                writer.write(step) if isinstance(step, bytes) else await step(transfer)
+                if step is RESET:
+                    linger = struct.pack("ii", 1, 0)
+                    writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
+                elif isinstance(step, bytes):
+                    writer.write(step)
+                else:
+                    await step(transfer)
         finally:
             writer.close()
 
@@ -132,35 +144,58 @@ def test_a_closed_port_is_named_as_refused(route):
             asyncio.run(fetch(route, f"http://localhost:{held.getsockname()[1]}", Transfer(0, 0, 1, None)))
 
 
-async def breathe(_):
-    await asyncio.sleep(0.001)
+@pytest.fixture
+def batching_at_once(monkeypatch):
+    """Any stream is held as soon as it is past its opening. Gives the sockets that were."""
+    held, hold = [], batching.Batcher.hold
+    monkeypatch.setattr(batching.Batcher, "hold", lambda *given: (held.append(given[1]), hold(*given)))
+    monkeypatch.setattr(batching, "DECODED_FOR_S", 0)
+    monkeypatch.setattr(batching, "_FEWEST_STREAMS", 1)
+    return held
 
 
-def fast_stream(monkeypatch, *ending):
-    """A hundred events that count as fast on any machine, and then twenty written apart."""
-    monkeypatch.setattr(batching, "_FAST_EVENTS_PER_S", 0)
-    opening = [CHUNKED + EVENT, until_events(1), EVENT * 99, until_events(100)]
-    return exchange(PlainRoute, *opening, *[EVENT, breathe] * 20, *ending)[0]
+def one_by_one(count):
+    return chain.from_iterable((EVENT, until_events(number + 1)) for number in range(count))
 
 
-def test_a_fast_stream_is_read_in_batches_and_its_close_ends_the_wait(monkeypatch):
-    monkeypatch.setattr(batching, "_LONGEST_HOLD_S", 3600)
-    transfer = fast_stream(monkeypatch, END)
-    assert (transfer.events, len(transfer.times), transfer.error) == (120, 3, None)
+needs_epoll = pytest.mark.skipif(not hasattr(select, "epoll"), reason="only Linux reads in batches")
 
 
-def test_a_batch_is_read_even_if_the_server_goes_quiet(monkeypatch):
-    transfer = fast_stream(monkeypatch, until_events(120), END, never_close)
-    assert (transfer.events, transfer.error) == (120, None)
+@needs_epoll
+@pytest.mark.parametrize(
+    ("ending", "error"),
+    [
+        ([END, never_close], None),
+        ([], "the connection broke (closed before the reply ended)"),
+        ([RESET], "the connection broke (ConnectionResetError)"),
+    ],
+    ids=["whole", "cut-short", "reset"],
+)
+def test_a_held_stream_loses_no_event_and_ends_as_any_other(batching_at_once, ending, error):
+    transfer, _ = exchange(PlainRoute, CHUNKED, *one_by_one(20), *ending)
+    assert (len(batching_at_once), transfer.events, transfer.error) == (1, 20, error)
 
 
-def test_the_bursts_of_speculation_are_stamped_as_they_come(monkeypatch):
-    async def step(_):
-        await asyncio.sleep(0.02)
+@needs_epoll
+@pytest.mark.parametrize(
+    ("name", "value"), [("DECODED_FOR_S", 3600), ("OPENING_EVENTS", 20), ("_FEWEST_STREAMS", 2)]
+)
+def test_a_young_stream_or_a_light_load_is_stamped_as_it_comes(batching_at_once, monkeypatch, name, value):
+    monkeypatch.setattr(batching, name, value)
+    transfer, _ = exchange(PlainRoute, CHUNKED, *one_by_one(20), END)
+    assert (batching_at_once, len(transfer.times)) == ([], 20)
 
-    monkeypatch.setattr(batching, "_LONGEST_HOLD_S", 3600)
-    burst = [[EVENT, until_events(count), *[step] * (count % 24 == 0)] for count in range(1, 121)]
-    assert len(exchange(PlainRoute, CHUNKED, *chain(*burst), END)[0].times) == 120
+
+@needs_epoll
+def test_a_stream_that_is_to_be_cancelled_is_not_held(batching_at_once):
+    transfer, _ = exchange(PlainRoute, CHUNKED, *one_by_one(20), never_close, cancel_after=20)
+    assert (batching_at_once, transfer.error) == ([], CANCELLED)
+
+
+@given(strategies.lists(strategies.sampled_from(SSE_PIECES)).map(b"".join))
+def test_the_quick_split_of_a_plain_stream_equals_the_full_scan(middle):
+    raw = b"data: " + middle + b"\n\n"
+    assert list(sse.events(raw)) == [(end, data) for end, _, data in sse.named_events(raw)]
 
 
 def test_a_second_reply_is_not_joined_to_the_first():

@@ -5,15 +5,18 @@ stamped in the call that reads them.
 """
 
 import asyncio
+import contextlib
+import math
 import socket
 import time
 import zlib
+from typing import cast
 from urllib.parse import quote, urlsplit
 
 import aiohappyeyeballs
 import httptools
 
-from assay.client.batching import Batcher
+from assay.client import batching
 from assay.client.transfer import (
     CONNECT_TIMEOUT_S,
     RETRY_HEADERS,
@@ -39,6 +42,7 @@ class PlainRoute:
         self._addresses: list[aiohappyeyeballs.AddrInfoType] = []
         self._addresses_expire = 0.0
         self._looking_up = asyncio.Lock()
+        self._batcher = batching.Batcher()
 
     async def close(self) -> None:
         pass
@@ -52,11 +56,14 @@ class PlainRoute:
             raise Unreachable(error) from error
         except ValueError as error:
             raise Unreachable("not a valid URL") from error
+        self._batcher.open_connections += 1
         try:
             if not connection.is_closing():
                 connection.write(self._head(path, body) + (body or b""))
             await reader.ended.wait()
         finally:
+            self._batcher.open_connections -= 1
+            reader.end()
             connection.abort()
 
     async def _connect(self, transfer: Transfer) -> tuple[asyncio.Transport, "_Reader"]:
@@ -66,7 +73,7 @@ class PlainRoute:
                 self._addresses = [*await loop.getaddrinfo(self._host, self._port, type=socket.SOCK_STREAM)]
                 self._addresses_expire = loop.time() + _ADDRESS_LIFE_S
         sock = await aiohappyeyeballs.start_connection(self._addresses, happy_eyeballs_delay=_NEXT_ADDRESS_S)
-        return await loop.create_connection(lambda: _Reader(transfer), sock=sock)
+        return await loop.create_connection(lambda: _Reader(transfer, self._batcher), sock=sock)
 
     def _head(self, path: str, body: bytes | None) -> bytes:
         method, length = ("GET", {}) if body is None else ("POST", {"content-length": str(len(body))})
@@ -78,9 +85,13 @@ class PlainRoute:
 class _Reader(asyncio.Protocol):
     """The parser finds the `on_` callbacks by name."""
 
-    def __init__(self, transfer: Transfer) -> None:
+    def __init__(self, transfer: Transfer, batcher: batching.Batcher) -> None:
         self.ended = asyncio.Event()
-        self._transfer = transfer
+        self._transfer, self._batcher = transfer, batcher
+        self._may_be_held = transfer.cancel_after_events is None and not transfer.urgent
+        self._decoding_since = math.inf
+        self._held_descriptor: int | None = None
+        self._is_in_plain_body = False  # past the head, before the end, and not compressed
         self._headers: dict[bytes, bytes] = {}
         self._head_bytes = 0
         self._complete = False
@@ -95,7 +106,7 @@ class _Reader(asyncio.Protocol):
         )
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._batcher = Batcher(transport)
+        self._connection = cast(asyncio.Transport, transport)
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self._headers[name.lower()] = value.strip().lower()
@@ -109,29 +120,43 @@ class _Reader(asyncio.Protocol):
                 self._transfer.retry_after[name] = value.decode("latin-1")
         if self._headers.get(b"content-encoding") in (b"gzip", b"deflate"):  # Some gateways compress unasked.
             self._inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+        self._is_in_plain_body = self._inflater is None
 
     def on_message_complete(self) -> None:
         if self._transfer.status is not None and not self._complete:
-            self._complete, self._own_pieces = True, len(self._fresh)
+            self._complete, self._own_pieces, self._is_in_plain_body = True, len(self._fresh), False
 
     def data_received(self, data: bytes) -> None:
-        now, transfer = time.perf_counter(), self._transfer
-        if self.ended.is_set():
-            return
-        malformed = self._parse(data)
-        piece = b"".join(self._fresh[: self._own_pieces])
+        """It runs for every chunk, so the usual case makes as few calls as it can."""
+        now, transfer, fresh = time.perf_counter(), self._transfer, self._fresh
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            self._take_any_read(data, now, str(error))
+        else:
+            if self._is_in_plain_body and len(fresh) == 1:
+                transfer.add(fresh.pop(), now)
+            else:
+                self._take_any_read(data, now, None)
+        if self._complete or transfer.error:
+            self.end()
+        elif self._may_be_held:
+            self._hold_if_due(now)
+
+    def _take_any_read(self, data: bytes, now: float, malformed: str | None) -> None:
+        transfer, piece = self._transfer, b"".join(self._fresh[: self._own_pieces])
         self._fresh.clear()
         try:
             if piece := self._inflated(piece):
                 transfer.add(piece, now)
         except zlib.error:
             transfer.broke("the compressed reply is damaged")
+        if transfer.status is None:
+            self._head_bytes += len(data)
+        if self._head_bytes > _MAX_HEAD_BYTES:
+            malformed = malformed or "its headers do not end"
         if malformed and not self._complete:
             transfer.broke(f"the reply is not valid HTTP: {malformed}")
-        if self._complete or transfer.error:
-            self.ended.set()
-        elif transfer.cancel_after_events is None and not transfer.urgent:
-            self._batcher.note_read(now, transfer.events)
 
     def _inflated(self, piece: bytes) -> bytes:
         if self._inflater is None:
@@ -142,21 +167,36 @@ class _Reader(asyncio.Protocol):
             members.append(self._inflater.decompress(rest))
         return b"".join(members)
 
-    def _parse(self, data: bytes) -> str | None:
-        """What is malformed, if anything is."""
-        try:
-            self._parser.feed_data(data)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-            return str(error)
-        if self._transfer.status is None:
-            self._head_bytes += len(data)
-        return "its headers do not end" if self._head_bytes > _MAX_HEAD_BYTES else None
+    def _hold_if_due(self, now: float) -> None:
+        if self._decoding_since > now and self._transfer.events > batching.OPENING_EVENTS:
+            self._decoding_since = now
+        if now - self._decoding_since < batching.DECODED_FOR_S or not self._batcher.is_worthwhile:
+            return
+        self._may_be_held = False
+        if self._connection.get_write_buffer_size():
+            return  # A write that fails would close the socket under the batcher.
+        descriptor = self._connection.get_extra_info("socket").fileno()
+        with contextlib.suppress(OSError):  # Out of files, it is read as before.
+            self._batcher.hold(descriptor, batching.Listener(self.data_received, self._closed))
+            self._held_descriptor = descriptor
+            self._connection.pause_reading()
 
-    def connection_lost(self, exc: Exception | None) -> None:
+    def end(self) -> None:
+        """Nothing more is read."""
+        if self._held_descriptor is not None:
+            self._batcher.release(self._held_descriptor)
+            self._held_descriptor = None
+        self._connection.pause_reading()
+        self.ended.set()
+
+    def _closed(self, error: Exception | None) -> None:
         framed = b"content-length" in self._headers or b"chunked" in self._headers.get(
             b"transfer-encoding", b""
         )
-        if not self.ended.is_set() and (exc or framed or self._transfer.status is None):
-            self._transfer.broke(type(exc).__name__ if exc else "closed before the reply ended")
-        self.ended.set()
+        if not self.ended.is_set() and (error or framed or self._transfer.status is None):
+            self._transfer.broke(type(error).__name__ if error else "closed before the reply ended")
+        self.end()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._closed(exc)
         del self._parser  # It refers back here, which would keep the whole reply in memory.

@@ -50,7 +50,6 @@ class Transfer:
     status: int | None = None
     error: str | None = None
     pieces: list[bytes] = field(default_factory=list)
-    sizes: list[int] = field(default_factory=list)
     times: list[float] = field(default_factory=list)
     retry_after: dict[str, str] = field(default_factory=dict)  # its headers that say when or where to return
     look_at_events: float = math.inf  # `look` is called once this many events have come, and may move it
@@ -61,10 +60,9 @@ class Transfer:
         """Sets `error` once the reader should hang up."""
         self.size += len(piece)
         self.pieces.append(piece)
-        self.sizes.append(self.size)
         self.times.append(now)
         # Keep-alive comments are not progress.
-        if found := piece.count(b"\ndata:") + piece.startswith(b"data:"):
+        if found := piece.count(b"\ndata:") + (piece[:5] == b"data:"):
             self.events += found
             self.last_event = now
         if self.cancel_after_events is not None and self.events >= self.cancel_after_events:

@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Collection
 from functools import partial
+from itertools import accumulate
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -227,7 +228,7 @@ class Transport:
             error=error,
             raw=text,
             raw_is_base64=is_base64,
-            arrived_bytes=transfer.sizes,
+            arrived_bytes=list(accumulate(map(len, transfer.pieces))),
             arrived_us=[int((moment - transfer.started) * 1e6) for moment in transfer.times],
         )
 

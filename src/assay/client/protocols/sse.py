@@ -1,13 +1,29 @@
 """Splits a recorded server-sent event stream into its data payloads."""
 
 from collections.abc import Iterator
+from itertools import accumulate, islice
 
 _EMPTY_LINES = (b"\n", b"\r\n", b"\r")
+_OPENING, _CLOSING = b"data: ", b"\n\n"
+_FRAME_BYTES = len(_OPENING + _CLOSING)
 
 
 def events(raw: bytes) -> Iterator[tuple[int, bytes]]:
     """As `named_events`, without the names."""
-    return ((end, data) for end, _, data in named_events(raw))
+    if (payloads := _plain_payloads(raw)) is None:
+        return ((end, data) for end, _, data in named_events(raw))
+    ends = accumulate([len(data) + _FRAME_BYTES for data in payloads], initial=-len(_CLOSING))
+    return zip(islice(ends, 1, None), payloads, strict=True)
+
+
+def _plain_payloads(raw: bytes) -> list[bytes] | None:
+    """None unless every event is one bare line of data, as most servers write it. That needs no scan."""
+    if not (raw.startswith(_OPENING) and raw.endswith(_CLOSING)):
+        return None
+    payloads = raw[len(_OPENING) : -len(_CLOSING)].split(_CLOSING + _OPENING)
+    trimmed = b"".join(map(bytes.strip, payloads))
+    is_bare = all(payloads) and len(trimmed) + _FRAME_BYTES * len(payloads) == len(raw)
+    return payloads if is_bare and b"\n" not in trimmed and b"\r" not in trimmed else None
 
 
 def named_events(raw: bytes) -> Iterator[tuple[int, str | None, bytes]]:
