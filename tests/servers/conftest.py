@@ -5,6 +5,7 @@ import pytest
 
 from assay import write_canary
 from tests.faults.conftest import audit as audit
+from tests.faults.conftest import serve as serve
 
 
 @pytest.fixture(scope="session")

@@ -120,15 +120,22 @@ def _prompt(arm: ArmView, pair: Pair) -> Outcome:
 
 
 def _ending(arm: ArmView, pair: Pair) -> Outcome:
+    """The count of tokens shows which of the two is wrong, and that may be the run's own API."""
     reply, control = pair.reply, pair.control
     if not pair.served or pairs.said(reply) != pairs.said(control):
         return NOT_APPLICABLE
     limit, tokens = reply.ask.token_limit, reply.usage.completion_tokens
+    cut = f"a reply that was cut at its limit of {limit} tokens"
     if control.ending is Ending.LIMIT and tokens in (None, limit):
-        problem = f"a reply that was cut at its limit of {limit} tokens is called {reply.finish_reason!r}"
+        problem = f"{cut} is called {reply.finish_reason!r}"
         return RIGHT if reply.ending is Ending.LIMIT else Wrong(problem, "cut")
-    if control.ending is not Ending.LIMIT and reply.ending is Ending.LIMIT and (tokens or 0) < (limit or 0):
+    if control.ending is Ending.LIMIT or reply.ending is not Ending.LIMIT:
+        return NOT_APPLICABLE
+    if (tokens or 0) < (limit or 0):
         return Wrong(f"a reply that ended by itself is called {reply.finish_reason!r}", "whole")
+    if control.usage.completion_tokens == limit:
+        own = arm.server.api.title()
+        return Wrong(f"{cut} is said to be cut, but {own} calls it {control.finish_reason!r}", "own")
     return NOT_APPLICABLE
 
 
