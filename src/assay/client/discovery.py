@@ -49,12 +49,17 @@ async def discover(transport: Transport, wanted_model: str | None, dialect_name:
         fingerprint = {"system_fingerprint": text(dig(loaded.body, "system_fingerprint"))}
         says = await ask_about() | {loading.path: fingerprint}
     counters = dialect.read_counters() if dialect.owners else None
+    model = wanted_model or entry["id"]
+    about_images = dialect.ask_about_images(model, says)
+    answer = parse(await transport.send(about_images)) if about_images else None
     others = [other["id"] for other in entries if other is not listed_entry]
     return Server(
         url=transport.url,
         dialect=dialect.name,
-        model=wanted_model or entry["id"],
+        model=model,
         other_models=tuple(others[:_NAMED_MODELS]),
+        adapters=dialect.adapters(model, entries, says),
+        takes_images=dialect.takes_images(entry, says, answer.body if answer and answer.ok else None),
         api=transport.api,
         base_path=base_path,
         most_output_tokens=dialect.most_output_tokens(entry),

@@ -1,5 +1,7 @@
 """Ollama, through its OpenAI routes."""
 
+from typing import Any
+
 from assay.client.dialects.base import Dialect, Fields, dig, text
 from assay.client.protocols.wire import count
 from assay.records import Request
@@ -38,6 +40,13 @@ class Ollama(Dialect):
     def context_tokens(self, entry: Fields, says: Fields) -> int | None:
         # The window in force, which is often far below the trained one.
         return count(_loaded(entry, says), "context_length")
+
+    def ask_about_images(self, model: str, says: Fields) -> Request | None:
+        return Request("/api/show", {"model": model})
+
+    def takes_images(self, entry: Fields, says: Fields, answer: Any) -> bool:
+        capabilities = dig(answer, "capabilities")
+        return isinstance(capabilities, list) and "vision" in capabilities
 
     def load(self, entry: Fields, says: Fields) -> Request | None:
         if _loaded(entry, says):

@@ -16,7 +16,7 @@ from assay.client.dialects.scoring import (
 )
 from assay.client.metrics import samples, total
 from assay.client.protocols.wire import count
-from assay.records import Reply, Request, Speculation
+from assay.records import Reply, Request, Server, Speculation
 
 _THRESHOLDS = ("speculative_accept_threshold_single", "speculative_accept_threshold_acc")
 # The launch command repeats the flags beside it, and the others are reported as figures.
@@ -125,6 +125,13 @@ class Sglang(Dialect):
         # It refuses less than the model's window: the KV pool may be smaller, and EAGLE reserves its drafts.
         limits = super().context_tokens(entry, says), count(says.get("/server_info"), "max_req_input_len")
         return min(filter(None, limits), default=None)
+
+    def adapter_fields(self, server: Server, adapter: str) -> Fields:
+        # The bare name that it lists would be answered by the base model.
+        return {"model": f"{server.model}:{adapter}" if adapter else server.model}
+
+    def takes_images(self, entry: Fields, says: Fields, answer: Any) -> bool:
+        return dig(says, "/model_info", "has_image_understanding") is True
 
     def slots(self, says: Fields) -> int | None:
         flags = says.get("/server_info")
