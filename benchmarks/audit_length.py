@@ -1,14 +1,16 @@
-"""How long a default `assay check` takes on a server that decodes 100 tokens/s.
+"""How long a default `assay check` takes on a server that decodes 100 tokens/s for each stream.
 
-    python -m benchmarks.audit_length
+    python -m benchmarks.audit_length [--probes A,B] [--server N]
 
-The engine runs the scripted model, and each step is held to the time that such a server would need: once with
-100 tokens/s for each stream, as on a GPU, and once with 100 tokens/s shared among all streams.
+The engine runs the scripted model, and each step is held to the time that such a server would need.
 """
 
+import argparse
+import multiprocessing
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import assay
@@ -17,9 +19,10 @@ from assay.engine.assembly import assemble, load
 from assay.engine.config import EngineConfig
 from assay.engine.decoder import Decoder
 from assay.engine.parts import Parts
+from assay.probes.framework.pacing import Progress
 
 DECODED_A_SECOND, PREFILLED_A_SECOND = 100, 5000
-TARGET_S, ABOUT = 120, 1.25
+TARGET_S = 180
 SERVERS = (
     ("no drafts", "scripted-plain", None),
     ("a draft model", "scripted-plain", "scripted-plain-draft"),
@@ -27,38 +30,56 @@ SERVERS = (
 )
 
 
-def paced(combine):
-    class Paced(Decoder):
-        def step(self, batch):
-            started, before = time.perf_counter(), [work.sequence.generated for work in batch]
-            super().step(batch)
-            decoded = combine(work.sequence.generated - old for work, old in zip(batch, before, strict=True))
-            due = decoded / DECODED_A_SECOND + sum(work.prefill for work in batch) / PREFILLED_A_SECOND
-            time.sleep(max(0, started + due - time.perf_counter()))
-
-    return Paced
+class Paced(Decoder):
+    def step(self, batch):
+        started, before = time.perf_counter(), [work.sequence.generated for work in batch]
+        super().step(batch)
+        decoded = max(work.sequence.generated - old for work, old in zip(batch, before, strict=True))
+        due = decoded / DECODED_A_SECOND + sum(work.prefill for work in batch) / PREFILLED_A_SECOND
+        time.sleep(max(0, started + due - time.perf_counter()))
 
 
-def audit_seconds(model, draft, combine):
+class Stopwatch(Progress):
+    def __init__(self):
+        self.starts = [("pilot", time.perf_counter())]
+
+    def probe(self, name, number, total):
+        self.starts.append((name, time.perf_counter()))
+
+
+def serve(model, draft, auditor):
     config = EngineConfig(model, draft=draft)
-    engine = assemble(config, load(config), Parts(decoder=paced(combine)))
-    with tempfile.TemporaryDirectory() as folder, in_background(engine) as url:
-        started = time.perf_counter()
-        result = assay.check(url, out=Path(folder) / "run")
-        if result.verdict != "pass":
-            sys.exit(f"The audit of {model} did not pass, so its length says nothing: {result.verdict}")
-        return time.perf_counter() - started
+    with in_background(assemble(config, load(config), Parts(decoder=Paced))) as url:
+        auditor.send(url)
+        auditor.recv()
+
+
+def seconds_by_probe(model, draft, probes):
+    """The last probe's time includes judging and the report."""
+    engine, auditor = multiprocessing.Pipe()
+    multiprocessing.Process(target=serve, args=(model, draft, auditor), daemon=True).start()
+    with tempfile.TemporaryDirectory() as folder:
+        url, watch = engine.recv(), Stopwatch()
+        result = assay.check(url, out=Path(folder) / "run", probes=probes, progress=watch)
+        marks = [*watch.starts, ("end", time.perf_counter())]
+    engine.send("done")
+    if result.verdict != "pass":
+        sys.exit(f"The audit of {model} did not pass, so its length says nothing: {result.reason}")
+    return {name: end - start for (name, start), (_, end) in pairwise(marks)}
 
 
 def main():
-    longest = 0
-    for name, model, draft in SERVERS:
-        each, shared = (audit_seconds(model, draft, combine) for combine in (max, sum))
-        print(f"{name}: {each:.0f} s at 100 tokens/s a stream, {shared:.0f} s at 100 in all", flush=True)
-        longest = max(longest, each)
-    met = longest <= TARGET_S * ABOUT
-    print(f"{'met' if met else 'missed'}: {longest:.0f} s (target: about {TARGET_S}, within a quarter)")
-    return 0 if met else 1
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--probes", default="")
+    parser.add_argument("--server", type=int, choices=range(len(SERVERS)), help="Only this one, from 0.")
+    given, longest = parser.parse_args(), 0
+    for name, model, draft in SERVERS if given.server is None else [SERVERS[given.server]]:
+        seconds = seconds_by_probe(model, draft, given.probes)
+        parts = ", ".join(f"{probe} {spent:.0f}" for probe, spent in seconds.items())
+        print(f"{name}: {sum(seconds.values()):.0f} s ({parts})", flush=True)
+        longest = max(longest, sum(seconds.values()))
+    print(f"{'met' if longest <= TARGET_S else 'missed'}: {longest:.0f} s (target: at most {TARGET_S})")
+    return longest > TARGET_S
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """The requests of the tools probe, the cheapest and most telling first."""
 
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 from typing import Annotated, Any
 
 from msgspec import Struct
@@ -17,6 +19,7 @@ from assay.records import Ask, Reply, ToolChoice, Turn
 from assay.scenarios import Step
 from assay.schemafiles import read_tools
 from assay.settings import Settings, flag
+from assay.traffic.player import each
 
 _CALL_TOKENS, _FURTHER_CALL_TOKENS, _PLAIN_CALL_TOKENS = 104, 32, 64
 _CHOICE_TOKENS, _PROSE_TOKENS, _OWN_TOKENS = 80, 32, 512
@@ -86,9 +89,8 @@ class _Sender:
             await self.results()
             await self.optional_calls(first)
         can_force = any(reply.tool_calls for reply in chosen)
-        for name, call in cases.FORCED.items() if can_force else ():
-            forced = {"tools": (cases.forcing(call),), "tool_choice": ToolChoice.REQUIRED}
-            await self.dictate(f"forced/{name}", [call], **forced)
+        if can_force:
+            await self.side_by_side(partial(self.force, name, call) for name, call in cases.FORCED.items())
         await self.cut_a_call()
         if self.session.options.tools:
             await self.own(self.session.options.tools)
@@ -109,6 +111,14 @@ class _Sender:
             await self.arm.detokenize(f"raw/{key}", whole.token_ids)
         return whole
 
+    async def side_by_side(self, senders: Iterable[Callable[[], Awaitable[object]]]) -> None:
+        """Dictated text has no near ties for a batch to flip."""
+        await each(list(senders), lambda send: send(), self.session.settings.parallel)
+
+    async def force(self, name: str, call: Call) -> None:
+        tools = (cases.forcing(call),)
+        await self.dictate(f"forced/{name}", [call], tools=tools, tool_choice=ToolChoice.REQUIRED)
+
     async def forced_choices(self) -> list[Reply]:
         steps = []
         for turn in range(2 * self.times):
@@ -123,12 +133,15 @@ class _Sender:
         second = await self.dictate("auto/optional", cases.DICTATED["optional"])
         if not (first.tool_calls or second.tool_calls):
             return
-        for name, calls in cases.DICTATED.items():
-            await self.dictate(f"auto/{name}", calls)
-        await self.pairs.send("auto/prose", self.ask(_PROSE, _PROSE_TOKENS))
         one, several = (cases.dictate(cases.DICTATED[name]) for name in ("simple", "parallel"))
-        await self.arm.ask("none", self.ask(one, tool_choice=ToolChoice.NONE))
-        await self.arm.ask("single", self.ask(several, parallel_tool_calls=False))
+        await self.side_by_side(
+            [
+                *(partial(self.dictate, f"auto/{name}", calls) for name, calls in cases.DICTATED.items()),
+                partial(self.pairs.send, "auto/prose", self.ask(_PROSE, _PROSE_TOKENS)),
+                partial(self.arm.ask, "none", self.ask(one, tool_choice=ToolChoice.NONE)),
+                partial(self.arm.ask, "single", self.ask(several, parallel_tool_calls=False)),
+            ]
+        )
 
     async def results(self) -> None:
         code = f"ST{self.session.seed('code') % 10**6:06d}"
@@ -183,8 +196,8 @@ class _Sender:
         for name in names if dictate else ():
             await self.dictate(f"auto/thinking/{name}", cases.DICTATED[name])
         required = self.ask(_GREETING, tools=(_CITY,), tool_choice=ToolChoice.REQUIRED)
-        await self.arm.ask("choice/required/thinking", required)
-        await self.arm.ask("choice/required/thinking-whole", required.but(stream=False))
+        key = "choice/required/thinking"
+        await self.arm.play([Step(key, required), Step(f"{key}-whole", required.but(stream=False))])
         self.mode = quiet
 
     async def varied_calls(self) -> None:
