@@ -3,7 +3,7 @@
     python benchmarks/state_detection.py faults [--runs 20]         the engine's state faults, with a canary
     python benchmarks/state_detection.py faults --model MODEL       the same with a trained model
     python benchmarks/state_detection.py changed                    llama.cpp with a wrong rotary base or q4_0
-    python benchmarks/state_detection.py healthy [--runs 100]       four families of canary on llama.cpp
+    python benchmarks/state_detection.py healthy [--runs 100]       whole audits of canaries on llama.cpp
     python benchmarks/state_detection.py rounding --model MODEL     a trained model in bfloat16, on the engine
 
 `changed` and `healthy` need llama-server on the PATH. A second run carries on from --results.
@@ -40,10 +40,13 @@ CHANGES = {
     "a rotary base 2% too high": ("--rope-freq-base", "10200"),
     "a q4_0 KV cache": ("-fa", "on", "-ctk", "q4_0", "-ctv", "q4_0"),
 }
-FAMILIES = ("dense", "sliding", "experts", "hybrid")
+# By family, the flags that avoid a real fault: b9222 restores one prompt's first token for another.
+FAMILIES = {"dense": (), "sliding": ("--ctx-checkpoints", "0"), "experts": (), "hybrid": ()}
 WINDOW, SLOTS = 768, 4
 DEEP_WINDOW = 1300  # past the depth at which positions shift
 SMALL_BUDGET_TOKENS = 6000
+# Faults that llama.cpp b9222 really has: docs/findings.md. Any other failure counts as a false alarm.
+REAL_FAULTS = ("structured.json_object", "stream.text", "routes.rules", "routes.ending", "tools.choice")
 CAUGHT_SHARE, MOST_SECONDS = 19 / 20, 60
 scratch = Path(tempfile.mkdtemp())
 
@@ -64,16 +67,17 @@ def engine(model: str, draft: str | None = None, dtype: str = "auto", **config):
     return in_background(assemble(whole, loaded(model, draft, dtype)))
 
 
-def audit(url: str, seed: int, **settings) -> dict:
+def audit(url: str, seed: int, probes=("state",), **settings) -> dict:
     started = time.monotonic()
-    with tempfile.TemporaryDirectory() as folder:
-        result = assay.check(url, probes="state", seeds=[seed], out=folder, page=False, **settings)
+    folder = tempfile.mkdtemp(dir=scratch)
+    result = assay.check(url, probes=probes, seeds=[seed], out=folder, page=False, **settings)
     by_status = defaultdict(dict)
     for finding in result.findings:
-        by_status[finding.status.value][finding.check] = finding.summary
+        if finding.check not in REAL_FAULTS:
+            by_status[finding.status.value][finding.check] = finding.summary
     passed = [check for check in by_status["pass"] if check.startswith("state.")]
     outcome = {"failed": by_status["fail"], "undecided": by_status["inconclusive"], "passed": passed}
-    return outcome | {"seconds": round(time.monotonic() - started, 1)}
+    return outcome | {"seconds": round(time.monotonic() - started, 1), "run": folder}
 
 
 def planted(model: str | None, fault: str, seed: int) -> dict:
@@ -86,11 +90,13 @@ def on_llama_cpp(name: str, seed: int) -> dict:
     """A changed server has llama.cpp's usual window, and its time includes starting the reference."""
     folder = canary(name if name in FAMILIES else "dense")
     command = ["llama-server", "-m", str(folder / "canary.gguf"), "--host", "127.0.0.1", "--port", PORT]
-    command += ["--offline", "-t", "1", *CHANGES.get(name, ("-np", str(SLOTS), "-c", str(SLOTS * WINDOW)))]
+    command += ["--offline", "-t", "1", "--poll", "0"]
+    command += CHANGES.get(name) or ("-np", str(SLOTS), "-c", str(SLOTS * WINDOW), *FAMILIES[name])
     with ExitStack() as stack:
         server = stack.enter_context(launch(command, scratch / "llama-server.log"))
-        reference = str(folder) if name in CHANGES else stack.enter_context(engine(str(folder)))
-        return audit(server.url, seed, reference=reference)
+        if name in CHANGES:
+            return audit(server.url, seed, reference=str(folder))
+        return audit(server.url, seed, probes=(), reference=stack.enter_context(engine(str(folder))))
 
 
 def rounded(model: str, seed: int) -> dict:
