@@ -10,7 +10,7 @@ from assay.evidence.run import Run
 from assay.probes.framework.registry import all_probes
 
 WORDS = [f" {word}" for word in random_prompt(random.Random(0), 20).split()]
-NEED_SENSE = ("tools", "reasoning", "cache", "context")
+NEED_SENSE = ("tools", "reasoning")
 
 
 def server_of(folder):

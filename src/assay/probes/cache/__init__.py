@@ -10,7 +10,6 @@ PROBE = Probe(
     options=NoOptions,
     needs_greedy=False,
     order=65,
-    needs_sense=True,
     weight=0.5,
     format=2,
     typical_tokens=lambda settings, options: (300_000, 3000) if settings.thorough else (28_000, 450),

@@ -64,7 +64,8 @@ def phantom_hits(arm: ArmView) -> Iterator[Observation]:
 
 async def send_salted(session: Session[Any], arm: Arm) -> None:
     sentences = 120 if (arm.server.context_tokens or 4096) > 2000 else 45
-    text = notebook(session.fresh(arm.name, "salt"), sentences) + "Describe the notebook."
+    text = notebook(session.fresh(arm.name, "salt"), sentences, canary=arm.server.canary)
+    text += "Describe the notebook."
     async with session.uninterrupted():
         for number, salt in enumerate(_SALTS):
             await arm.read_counters(f"counters/salt{number}")

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from assay.probes.cache import hits, markers, reuse
 from assay.probes.framework import Arm, Blame, Check, NoOptions, Session, View, tally
+from assay.probes.framework.canary import left_to_state, on_a_canary
 from assay.probes.framework.rerun import with_rerun
 from assay.probes.framework.thinking import quiet_mode
 from assay.records import Ask, Finding, Reply, Status
@@ -62,6 +63,10 @@ async def collect(session: Session[NoOptions]) -> None:
         mode = await quiet_mode(arm)
         scored = await arm.ask("logprobs", Ask.chat("Name a colour.", max_tokens=1, logprobs=reuse.LISTED))
         documents = reuse.Documents(session, arm, mode, scored.ok)
+        if on_a_canary(session.view):
+            await hits.send_salted(session, arm)
+            await documents.round(reuse.LONG, 0)
+            return
         await documents.run(reuse.ONE_TOKEN, 2 * rounds)
         await markers.Callers(session, arm, mode).run()
         await hits.send_salted(session, arm)
@@ -97,10 +102,13 @@ def _findings(view: View[NoOptions]) -> Iterator[Finding]:
     if counted.status is Status.PASS:
         counted = replace(counted, summary=of_long or "")
     yield needing_hits(counted, reuse.warm_replies(arm, reuse.LONG), of_long)
-    for check, group, shown in ((REUSE, reuse.LONG, of_long), (FIRST_TOKEN, reuse.ONE_TOKEN, of_any)):
-        finding = tally(view, worded(check), partial(reuse.observe, group=group))
-        finding = replace(finding, figures=finding.figures | reuse.figures(arm, group))
-        yield needing_hits(finding, reuse.warm_replies(arm, group), shown)
-    kept_apart = tally(view, worded(MARKERS), markers.observe, markers.claim(arm))
-    yield needing_hits(kept_apart, markers.later_rounds(arm), of_any)
+    if on_a_canary(view):
+        yield from left_to_state(view, "state.cache_hit", REUSE, FIRST_TOKEN, MARKERS)
+    else:
+        for check, group, shown in ((REUSE, reuse.LONG, of_long), (FIRST_TOKEN, reuse.ONE_TOKEN, of_any)):
+            finding = tally(view, worded(check), partial(reuse.observe, group=group))
+            finding = replace(finding, figures=finding.figures | reuse.figures(arm, group))
+            yield needing_hits(finding, reuse.warm_replies(arm, group), shown)
+        kept_apart = tally(view, worded(MARKERS), markers.observe, markers.claim(arm))
+        yield needing_hits(kept_apart, markers.later_rounds(arm), of_any)
     yield tally(view, SALT, hits.salt)

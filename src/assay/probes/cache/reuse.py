@@ -59,9 +59,8 @@ class Documents:
             0.45 + shift / 3: f"The shelf code is {codes[2]}.",
             0.65 + shift: f"The checksum is {codes[1]}.",
         }
-        return notebook(
-            self.session.fresh(self.arm.name, name, renumbered), sentences, facts, order=seed
-        ), codes
+        serial = self.session.fresh(self.arm.name, name, renumbered)
+        return notebook(serial, sentences, facts, order=seed, canary=self.arm.server.canary), codes
 
     @property
     def _long_sentences(self) -> int:

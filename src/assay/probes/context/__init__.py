@@ -10,7 +10,6 @@ PROBE = Probe(
     options=Options,
     needs_greedy=False,
     order=70,
-    needs_sense=True,
     weight=0.5,
     format=2,
     expected_statuses=(413,),

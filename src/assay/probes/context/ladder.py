@@ -65,21 +65,19 @@ class Ladder:
         code = six_digits(seed)
         facts = {shape.depth: f"The door code is {code}."}
         serial = self.session.fresh(self.arm.name, key)
-        text = notebook(serial, shape.sentences, facts, order=seed, padding=shape.padding) + _QUESTION
+        canary = self.arm.server.canary
+        text = notebook(serial, shape.sentences, facts, order=seed, padding=shape.padding, canary=canary)
         expected = self.scale.tokens(shape.sentences) if self.scale.measured else None
         tags |= {"codes": [code], "depth": shape.depth, "tokens": expected}
-        return self.arm.request(
-            self.mode.fit(self.arm, Ask.chat(text, temperature=0), _ANSWER_TOKENS), tags=tags
-        )
+        ask = Ask.chat(text + _QUESTION, temperature=0)
+        return self.arm.request(self.mode.fit(self.arm, ask, _ANSWER_TOKENS), tags=tags)
 
     async def ask(self, key: str, shape: Shape, **tags: Any) -> Reply:
         return await self.arm.send(key, self.request(key, shape, **tags))
 
     async def send(self, reach: int) -> None:
         """Stops where the model can no longer read, unless there is a baseline to hold it against."""
-        shapes = [Shape(_SHORT_SENTENCES[i % 2], depth, i // 2 * 2) for i, depth in enumerate(_DEPTHS)]
-        replies = await self._rung(0, shapes)
-        self.scale = _scale(shapes, replies)
+        shapes, replies = await self._first_rung()
         floor, lengths = None, _lengths(reach)
         while all(reply.ok for reply in replies):
             readable = await self._examine(shapes, replies, floor)
@@ -88,6 +86,18 @@ class Ladder:
             floor, tokens = max(shape.sentences for shape in shapes), lengths.pop(0)
             shapes = self._shapes(tokens)
             replies = await self._rung(tokens, shapes)
+
+    async def measure(self, reach: int) -> None:
+        """One prompt of each length, for its count of tokens alone."""
+        await self._first_rung()
+        for tokens in _lengths(reach):
+            await self._rung(tokens, self._shapes(tokens)[:1])
+
+    async def _first_rung(self) -> tuple[list[Shape], list[Reply]]:
+        shapes = [Shape(_SHORT_SENTENCES[i % 2], depth, i // 2 * 2) for i, depth in enumerate(_DEPTHS)]
+        replies = await self._rung(0, shapes)
+        self.scale = _scale(shapes, replies)
+        return shapes, replies
 
     def _shapes(self, tokens: int) -> list[Shape]:
         """Four consecutive token counts, each with the fact at another depth."""

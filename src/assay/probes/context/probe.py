@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from assay.probes.context import ladder, window
 from assay.probes.framework import Arm, Blame, Check, Session, View, tally
+from assay.probes.framework.canary import left_to_state, on_a_canary
 from assay.probes.framework.thinking import quiet_mode
 from assay.records import Finding, Status
 from assay.settings import Settings, flag
@@ -56,7 +57,7 @@ async def collect(session: Session[Options]) -> None:
 
     async def run(arm: Arm) -> None:
         lengths = ladder.Ladder(session, arm, await quiet_mode(arm))
-        await lengths.send(reach)
+        await (lengths.measure(reach) if on_a_canary(session.view) else lengths.send(reach))
         await window.send_edges(lengths, reach)
 
     await session.each_arm(run)
@@ -69,9 +70,12 @@ def typical_tokens(settings: Settings, options: Options) -> tuple[int, int]:
 
 
 def judge(view: View[Options]) -> Iterator[Finding]:
-    yield _with_reach(view, tally(view, RETRIEVAL, ladder.retrieval, claim=f"{RETRIEVAL.expected} tried"))
-    if view.baseline:
-        yield tally(view, AGAINST_BASELINE, ladder.every_miss)
+    if on_a_canary(view):
+        yield from left_to_state(view, "state.reference, which needs a reference", RETRIEVAL)
+    else:
+        yield _with_reach(view, tally(view, RETRIEVAL, ladder.retrieval, claim=f"{RETRIEVAL.expected} tried"))
+        if view.baseline:
+            yield tally(view, AGAINST_BASELINE, ladder.every_miss)
     yield _window(view)
 
 

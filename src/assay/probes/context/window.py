@@ -44,7 +44,8 @@ async def send_edges(ladder: Ladder, reach: int) -> None:
 
     async def send(name: str, tokens: float, budget: int, padding: int = 0) -> Reply:
         sentences = scale.sentences(tokens / correction)
-        text = notebook(session.fresh(arm.name, "edge"), sentences, padding=padding) + _TASK
+        serial = session.fresh(arm.name, "edge")
+        text = notebook(serial, sentences, padding=padding, canary=arm.server.canary) + _TASK
         tags = {"tokens": scale.tokens(sentences), "may_repeat": True}
         ask = ladder.mode.fit(arm, Ask.chat(text, max_tokens=budget, temperature=0), budget)
         return await arm.ask(EDGE + name, ask, tags=tags)
