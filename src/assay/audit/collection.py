@@ -10,7 +10,7 @@ import msgspec
 
 from assay.audit.budget import Budget, OutOfTokens, seconds_to_collect
 from assay.audit.cost import tokens_ahead
-from assay.audit.coverage import lacks_sense
+from assay.audit.coverage import sends_nothing
 from assay.audit.pilot import pilot
 from assay.audit.target import Target, pinned_by_launch
 from assay.client.discovery import discover
@@ -157,7 +157,7 @@ class _Collection:
                 self._cut(probe, Cut.MINUTES, self._transports)
 
     def _announce_cost(self) -> None:
-        judged = (probe for probe in self._left if not lacks_sense(probe, self._run))
+        judged = (probe for probe in self._left if not sends_nothing(probe, self._run))
         if message := tokens_ahead([self._typical[probe.name] for probe in judged], self._live):
             self._progress.say(message)
 
@@ -198,7 +198,7 @@ class _Collection:
         self._run.save()
 
     async def _collect_from(self, probe: Probe[Any], transports: dict[str, Transport], pacer: Pacer) -> None:
-        if lacks_sense(probe, self._run):
+        if sends_nothing(probe, self._run):
             return
         options = probe.read_options(self._manifest.settings)
         view = View(self._run, probe.name, options, alpha_of(probe.name, self._manifest.probes))

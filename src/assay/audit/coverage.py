@@ -28,6 +28,17 @@ def lacks_sense(probe: Probe[Any], run: Run) -> bool:
     return probe.needs_sense and bool(_canary_arms(run))
 
 
+def absence(probe: Probe[Any], run: Run) -> str | None:
+    """Why neither arm has what the probe examines."""
+    arms = (run.manifest.arms[name] for name in (CANDIDATE, BASELINE) if name in run.manifest.arms)
+    reasons = [probe.absent(arm.server, arm.settings) for arm in arms]
+    return reasons[0] if reasons and all(reasons) else None
+
+
+def sends_nothing(probe: Probe[Any], run: Run) -> bool:
+    return lacks_sense(probe, run) or absence(probe, run) is not None
+
+
 def senseless_finding(probe: Probe[Any], run: Run) -> Finding:
     """A gate that the user set must not pass for having been skipped."""
     status = Status.INCONCLUSIVE if _was_demanded(probe, run) else Status.SKIPPED
@@ -121,4 +132,6 @@ def not_covered(run: Run, by_probe: dict[str, list[Finding]]) -> dict[str, str]:
     for name, probe in all_probes().items():
         if name not in run.manifest.probes and probe.by_default(plain, probe.read_options(plain)):
             areas[name] = "left out of this run"
-    return areas
+    absent = {name for name, probe in all_probes().items() if absence(probe, run)}
+    asked_for = set(run.manifest.settings.probes)
+    return {name: why for name, why in areas.items() if name not in absent - asked_for}

@@ -61,6 +61,8 @@ def _probe_findings(run: Run, name: str, probe: Probe[Any] | None, sweep: Sweep)
     elif any(arm.formats.get(name, 1) > probe.format for arm in run.manifest.arms.values()):
         summary = f"a newer {name} probe stored this evidence; upgrade to judge it"
         yield Finding(f"{name}.judged", CANDIDATE, Status.INCONCLUSIVE, summary)
+    elif absence := coverage.absence(probe, run):
+        yield Finding(f"{name}.judged", CANDIDATE, Status.SKIPPED, absence)
     elif coverage.lacks_sense(probe, run):
         yield coverage.senseless_finding(probe, run)
     elif name not in run.manifest.unfinished_probes:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from assay.errors import InputError
-from assay.records import Finding
+from assay.records import Finding, Server
 from assay.settings import Settings, flag_name
 
 if TYPE_CHECKING:
@@ -34,6 +34,8 @@ class Probe(Generic[Options]):
     weight: float = 1.0  # its share of the run's false-alarm budget
     format: int = 1  # of the keys, tags and notes that it stores; `ArmView.format` gives a run's
     needs_sense: bool = False  # it relies on what the model means, so it is skipped on a canary
+    # Why a server has nothing for it to examine. Then it sends nothing, and is no gap in what a run covers.
+    absent: Callable[[Server, Settings], str | None] = lambda server, settings: None
     needs_greedy: bool = True  # else its asks go without a temperature that the server refuses
     expected_statuses: tuple[int, ...] = ()  # HTTP refusals that it provokes, and judges itself
     # About how many prompt and reply tokens it costs on one arm, to estimate the time left.
