@@ -1,10 +1,13 @@
 """Judges a reply by an answer that was planted in its prompt."""
 
 import re
+import textwrap
 from collections.abc import Sequence
 
 from assay.oracles.checks import RIGHT, Wrong
 from assay.records import Reply, excerpt
+
+_SHOWN_CHARACTERS = 80
 
 
 def missed(reply: Reply, codes: Sequence[str] = ()) -> Wrong | None:
@@ -13,7 +16,8 @@ def missed(reply: Reply, codes: Sequence[str] = ()) -> Wrong | None:
         answer = unformatted(choice.answer)
         lost = " and ".join(code for code in codes or reply.tags["codes"] if unformatted(code) not in answer)
         if lost:
-            return Wrong(f"{lost} was planted, and the answer is {excerpt(choice.answer.strip(), 50)}")
+            planted = textwrap.shorten(lost, _SHOWN_CHARACTERS, placeholder="…")
+            return Wrong(f"{planted} was planted, and the answer is {excerpt(choice.answer.strip(), 50)}")
     return RIGHT
 
 
