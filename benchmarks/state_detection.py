@@ -40,8 +40,12 @@ CHANGES = {
     "a rotary base 2% too high": ("--rope-freq-base", "10200"),
     "a q4_0 KV cache": ("-fa", "on", "-ctk", "q4_0", "-ctv", "q4_0"),
 }
-# By family, the flags that avoid a real fault: b9222 restores one prompt's first token for another.
-FAMILIES = {"dense": (), "sliding": ("--ctx-checkpoints", "0"), "experts": (), "hybrid": ()}
+FAMILIES = {  # with the flags that avoid a real fault of b9222
+    "dense": (),
+    "sliding": ("--ctx-checkpoints", "0"),  # It restores one prompt's first token for another.
+    "experts": (),
+    "hybrid": ("--no-cache-prompt",),  # It aborts on a prompt that it has just answered with one token.
+}
 WINDOW, SLOTS = 768, 4
 DEEP_WINDOW = 1300  # past the depth at which positions shift
 SMALL_BUDGET_TOKENS = 6000
