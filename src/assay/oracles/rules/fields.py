@@ -11,6 +11,17 @@ FLOOR = Check(
 ECHO = Check(
     "protocol.echo", "an echoed reply begins with its prompt", "The server accepts echo and ignores it."
 )
+ECHOED_TOKENS = Check(
+    "protocol.echoed_tokens",
+    "the logprobs of an echoed prompt name its own tokens",
+    "The prompt's tokens are decoded with the wrong context. Evaluations that score a prompt are misled.",
+)
+EACH_PROMPT = Check(
+    "protocol.each_prompt",
+    "each prompt of a list gets as many choices as the others",
+    "The server joins the prompts, or returns the choices of only some.",
+)
+_SPELT_SPACES = str.maketrans("ĠĊ▁", " \n ")  # as tokenizers write them
 _MOST_LEADING_CHARACTERS = 40  # A server may spell out the BOS token that it added.
 
 
@@ -34,3 +45,40 @@ def echoes_its_prompt(reply: Reply) -> Outcome:
     if 0 <= reply.content.find(prompt.strip()) <= _MOST_LEADING_CHARACTERS:
         return RIGHT
     return Wrong(f"the reply to {excerpt(prompt, 30)} begins {excerpt(reply.content, 30)}")
+
+
+@rule(ECHOED_TOKENS)
+def names_its_echoed_tokens(reply: Reply) -> Outcome:
+    """Servers differ on a token's leading space, and on whether the text shows a special token."""
+    ask, text, entries = reply.ask, reply.content, reply.logprobs
+    prompt = ask.prompt.strip() if isinstance(ask.prompt, str) else ""
+    if (
+        not (ask.echo and entries and prompt.isascii() and prompt and prompt in text)
+        or ask.has_unknown_fields
+    ):
+        return NOT_APPLICABLE
+    if len(entries) <= (reply.usage.completion_tokens or len(entries)) // reply.choices:
+        return NOT_APPLICABLE  # Only the reply has entries.
+    read, end = 0, text.index(prompt) + len(prompt)
+    for place, entry in enumerate(entries, 1):
+        if read >= end:
+            break
+        piece = entry.token.translate(_SPELT_SPACES).removeprefix(" ")
+        if (found := text.find(piece, read)) >= 0:
+            read = found + len(piece)
+        elif not piece.startswith(("<", "[")):
+            return Wrong(
+                f"token {place} is named {entry.token!r}, and the text has {excerpt(text[read:], 30)}"
+            )
+    return RIGHT
+
+
+@rule(EACH_PROMPT)
+def serves_each_prompt(reply: Reply) -> Outcome:
+    """It may ignore `n`, which `stream.choices` reports."""
+    prompts = reply.ask.extra.get("prompt")
+    if not isinstance(prompts, list) or not prompts:
+        return NOT_APPLICABLE
+    if reply.choices in (len(prompts), len(prompts) * reply.ask.choices):
+        return RIGHT
+    return Wrong(f"{reply.choices} choices came for {len(prompts)} prompts, with n = {reply.ask.choices}")

@@ -6,12 +6,12 @@ from itertools import pairwise
 
 from assay.chat.json_text import canonical, is_json_object, load
 from assay.oracles.checks import NOT_APPLICABLE, RIGHT, Check, Outcome, Skipped, Wrong
-from assay.oracles.equivalence import quote_difference, shared_length, trimmed
+from assay.oracles.equivalence import quote_difference, shared_length, trimmed, whole_text
 from assay.oracles.known_answers import missed
 from assay.probes.fuzz.playing import Oracle, Playing, Unsent
 from assay.records import Ask, Ending, Reply, Turn, excerpt
 from assay.traffic.generator.asks import CONTINUES_LAST_TURN, Draft
-from assay.traffic.generator.dimensions import CALL, COPY, COUNT, JSON, RECALL, without_neutral
+from assay.traffic.generator.dimensions import CALL, COPY, COUNT, JSON, RECALL, WINDOW, without_neutral
 from assay.traffic.generator.tasks import COUNT_SEPARATOR
 
 ANSWER = Check(
@@ -38,6 +38,7 @@ _NUMBER = re.compile(r"\d+")
 _LEAST_COUNTED, _RESUMED, _RESUMES_BEFORE = 12, 6, 2  # numbers
 _GARBAGE_CHARACTERS = 40  # A model that only gives up writes less than this, or goes back to counting.
 _STOPS_AT_ITS_LIMIT = 0.1  # how often a model may end a half-copied text at just that token
+_LEAST_ROOM_TOKENS = 16  # No case's prompt comes as near as this to the end of the window.
 _FEW_TOKENS = 2  # Servers differ on whether tokens with no text count.
 
 
@@ -158,10 +159,11 @@ def _cannot_resume(playing: Playing) -> bool:
 def ends_as_it_says(playing: Playing) -> Outcome:
     reply, answer = playing.reply, playing.reply.tags["answer"]
     limit, tokens = reply.ask.token_limit, reply.usage.completion_tokens
-    if not limit or not tokens or reply.choices > 1:
+    if not limit or tokens is None or (not tokens and whole_text(reply)) or reply.choices > 1:
         return NOT_APPLICABLE
     if reply.ending is Ending.LIMIT:
-        too_soon = tokens < limit - _FEW_TOKENS and not reply.ask.is_constrained
+        room = _LEAST_ROOM_TOKENS if playing.case.get("limit") == WINDOW else limit
+        too_soon = tokens < room - _FEW_TOKENS and not reply.ask.is_constrained
         return Wrong(f"cut at {tokens} tokens, under a limit of {limit}", "early") if too_soon else RIGHT
     if tokens != limit or playing.task not in (COPY, COUNT) or "stop" in without_neutral(playing.case):
         return NOT_APPLICABLE

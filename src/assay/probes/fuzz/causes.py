@@ -10,11 +10,11 @@ from msgspec import Struct
 from assay.oracles.checks import Wrong
 from assay.oracles.confirmation import Trial
 from assay.probes.framework import ArmView, View
-from assay.probes.fuzz import answers, relations, rescored
+from assay.probes.fuzz import answers, reach, relations, rescored
 from assay.probes.fuzz.playing import Oracle, Playing, Unsent
 from assay.traffic.generator.dimensions import Case
 
-ORACLES = (*answers.ORACLES, *relations.ORACLES, rescored.ORACLE)
+ORACLES = (*answers.ORACLES, *reach.ORACLES, *relations.ORACLES, rescored.ORACLE)
 REFUSED = "refused"  # in place of a check
 # Keys of notes.
 PLAN, FINISHED, CAUSE, EXPLAINED = "plan", "finished/", "cause/", "explained/"

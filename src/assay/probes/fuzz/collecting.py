@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from functools import partial
-from itertools import count
+from itertools import chain, count, repeat
 from typing import Annotated
 
 from msgspec import Struct
@@ -20,7 +20,8 @@ from assay.traffic.generator.dimensions import Case
 
 SCHEMA_KEY = "survey/schema"
 MOST_CASES = 1_000_000
-_ROUND_CASES = 8  # are chosen together, so that they can be sent together
+# So many are chosen together, so that they can be sent together. The first of all is a long reply.
+_FIRST_ROUND_CASES, _ROUND_CASES = 24, 8
 _GENERATING_SHARE = 0.75  # of --minutes; the rest is for the last suspicion, and for shrinking
 
 
@@ -46,7 +47,8 @@ async def collect(session: Session[Options]) -> None:
         if wanted:
             await arm.send(SCHEMA_KEY, ASK_FOR_SCHEMA)
     numbers = iter(range(wanted)) if wanted else count()
-    while cases := _round(covering, numbers):
+    sizes = chain([_FIRST_ROUND_CASES], repeat(_ROUND_CASES))
+    while cases := _round(covering, numbers, next(sizes)):
         light = [(key, case) for key, case in cases if all(one.is_light(case) for one in abilities)]
         for examiner in examiners:
             await each(light, partial(_screen, examiner), session.settings.parallel)
@@ -61,8 +63,8 @@ async def collect(session: Session[Options]) -> None:
             return
 
 
-def _round(covering: Covering, numbers: Iterator[int]) -> list[tuple[str, Case]]:
-    cases = zip(range(_ROUND_CASES), numbers, iter(covering.next_case, None), strict=False)
+def _round(covering: Covering, numbers: Iterator[int], size: int) -> list[tuple[str, Case]]:
+    cases = zip(range(size), numbers, iter(covering.next_case, None), strict=False)
     return [(f"case{number}", case) for _, number, case in cases]
 
 

@@ -4,19 +4,14 @@ import re
 from dataclasses import replace
 
 from assay.oracles.checks import NOT_APPLICABLE, RIGHT, Check, Outcome, Skipped, Wrong
-from assay.oracles.equivalence import same_text, trimmed, whole_text
+from assay.oracles.equivalence import same_text, shared_length, trimmed, whole_text
 from assay.oracles.near_ties import difference, diverges_clearly
 from assay.probes.fuzz.playing import Oracle, Playing
-from assay.records import Ask, Ending, Kind, Reply, excerpt
+from assay.records import Ask, Ending, Reply, excerpt
 from assay.traffic.generator.abilities import has_control
 from assay.traffic.generator.asks import Draft
 from assay.traffic.generator.dimensions import OPEN, RAW, without_neutral
 
-REACH = Check(
-    "fuzz.reach",
-    "whatever a request holds reaches the prompt, or is refused",
-    "The server or its chat template leaves out this role or form of content, and says nothing.",
-)
 SAME = Check(
     "fuzz.same",
     "forms that mean the same, behave the same",
@@ -36,31 +31,6 @@ PROMPT_LENGTH = Check(
 _RANKED_TOKENS = 5
 _TELLING_TOKENS = 12  # Shorter samples are often equal by chance.
 _STUCK = re.compile(r"(.{1,12}?)\1{7,}", re.DOTALL)
-
-
-def reaches_prompt(playing: Playing) -> Outcome:
-    reply, code = playing.reply, playing.reply.tags["code"]
-    if code is None or not {"place", "form"} & playing.case.keys():
-        return NOT_APPLICABLE
-    place = playing.case.get("place", "user")
-    if code in whole_text(reply) or code in (reply.prompt_text or ""):
-        return RIGHT
-    if reply.prompt_text:
-        return Wrong(f"the text at the place '{place}' is not in the prompt", place)
-    tokens = reply.usage.prompt_tokens
-    if not tokens:
-        return Skipped("the server shows neither its prompt nor the length of it")
-
-    def padded(draft: Draft) -> Ask:
-        ask = replace(draft, padded=True).ask
-        return ask.but(max_tokens=1, max_completion_tokens=None, min_tokens=None, choices=1)
-
-    longer = playing.other("padded", padded, Kind.CONTROL)
-    if not longer.ok:
-        return Skipped(longer.failure)
-    if longer.usage.prompt_tokens == tokens:
-        return Wrong(f"more text at the place '{place}' leaves the prompt at {tokens} tokens", place)
-    return RIGHT
 
 
 def _ranked(playing: Playing) -> Reply:
@@ -87,6 +57,19 @@ def _same_tokens_differ(choice: Reply, control: Reply) -> Wrong | None:
     return found and Wrong(found.replace("streamed ", "").replace("stream", "reply"), found.symptom)
 
 
+def _follows_the_unsteered(playing: Playing, choice: Reply) -> bool:
+    """Logprobs come before a penalty or a bias, so they cannot tell a near tie where one applies."""
+    if "steering" not in without_neutral(playing.case):
+        return False
+
+    def unsteered(draft: Draft) -> Ask:
+        case = {name: value for name, value in draft.control.case.items() if name != "steering"}
+        return replace(draft, case=case).ask
+
+    text, steered, bare = map(whole_text, (choice, playing.control(), playing.other("unsteered", unsteered)))
+    return shared_length(text, bare) > shared_length(text, steered)
+
+
 def behaves_the_same(playing: Playing) -> Outcome:
     reply, case = playing.reply, playing.case
     has_answer = reply.tags["answer"] is not None and not playing.arm.server.canary
@@ -95,13 +78,20 @@ def behaves_the_same(playing: Playing) -> Outcome:
     control = playing.control()
     if not control.ok:
         return Skipped(control.failure)
-    own, plain = reply.usage.prompt_tokens, control.usage.prompt_tokens
-    if own and plain and own not in (plain, plain * reply.choices):
+    own, plain, prompts = (
+        reply.usage.prompt_tokens,
+        control.usage.prompt_tokens,
+        reply.ask.extra.get("prompt"),
+    )
+    # Servers differ on whether usage counts all the prompts of a list.
+    if own and plain and not prompts and own not in (plain, plain * reply.choices):
         return Wrong(f"the prompt has {own} tokens, and {plain} in the plain request", "prompt")
-    for choice in reply.each_choice:
+    for choice in reply.each_choice[: max(reply.choices // (len(prompts) if prompts else 1), 1)]:
         if certain := _same_tokens_differ(choice, control):
             return Wrong(f"from the tokens of the plain request, {certain}", certain.symptom)
         differs = difference(choice, control)
+        if differs and _follows_the_unsteered(playing, choice):
+            return Wrong(f"{differs}: it goes on as it does with no penalty or bias", "unsteered")
         if differs and diverges_clearly(_ranked(playing), choice, dictated=False):
             return Wrong(f"{differs} as in the plain request, and at no near tie", "tokens")
         if differs:
@@ -155,12 +145,11 @@ def length_is_not_special(playing: Playing) -> Outcome:
 
 
 def _longer_is_stuck(playing: Playing) -> bool:
-    longer = playing.other("longer", lambda draft: draft.ask.but(prompt=draft.prompt(more_tokens=1)))
+    longer = playing.other("longer", lambda draft: draft.control.ask.but(prompt=draft.prompt(more_tokens=1)))
     return not longer.ok or _is_stuck(longer)
 
 
 ORACLES = (
-    Oracle(REACH, reaches_prompt),
     Oracle(PROMPT_LENGTH, length_is_not_special, _longer_is_stuck),
     Oracle(VARIETY, samples_vary, _seeds_do_not_vary),
     Oracle(SAME, behaves_the_same, _plain_requests_differ),

@@ -12,7 +12,7 @@ from assay.traffic.documents import MOST_TOKENS_A_SENTENCE, notebook
 from assay.traffic.generator import strings
 from assay.traffic.generator.abilities import Abilities, Reasoning
 from assay.traffic.generator.conversations import conversation, lookup_tool
-from assay.traffic.generator.dimensions import REASONING, TOKEN_IDS, TOOLS
+from assay.traffic.generator.dimensions import ANY_LIMIT, REASONING, TOKEN_IDS, TOOLS
 
 _NOTE = "abilities"
 _UNSTATED_WINDOW_TOKENS = 4096
@@ -37,6 +37,7 @@ async def survey(arm: Arm) -> Abilities:
     no_tools, tools_prompt = await _try_tools(arm)
     lacks = _lacked_extensions(arm) | {
         TOOLS: no_tools,
+        ANY_LIMIT: "the user caps tokens" if arm.settings.token_budget or arm.settings.max_tokens else "",
         REASONING: "" if thinking else "the model does not reason",
         TOKEN_IDS: ""
         if len(ids) == len(words)

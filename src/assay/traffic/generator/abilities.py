@@ -36,7 +36,7 @@ class Abilities(Struct, frozen=True, kw_only=True):
     def allows(self, case: Case) -> bool:
         if any(value.needs in self.lacks for value in values_of(case)):
             return False
-        if self.needs_ids(case) and (TOKEN_IDS in self.lacks or case.get("prompt") == "echoed"):
+        if self.needs_ids(case) and (TOKEN_IDS in self.lacks or case.get("prompt") in ("echoed", "list")):
             return False
         return tokens_at_once(case) <= _USABLE_SHARE * self.window_tokens
 

@@ -10,7 +10,7 @@ from assay.traffic.documents import notebook
 from assay.traffic.generator import strings
 from assay.traffic.generator.abilities import Abilities
 from assay.traffic.generator.conversations import TOOL_PLACES, conversation, lookup_tool
-from assay.traffic.generator.dimensions import COPY, RAW, Case, values_of, without_neutral
+from assay.traffic.generator.dimensions import COPY, RAW, WINDOW, Case, values_of, without_neutral
 from assay.traffic.generator.tasks import Task, task_of
 
 CONTINUES_LAST_TURN = {"continue_final_message": True, "add_generation_prompt": False}
@@ -26,6 +26,8 @@ class Draft:
     seed: int
     abilities: Abilities
     padded: bool = False  # the fact is some tokens longer
+    padded_end: bool = False  # the question is some tokens longer, at its end
+    other_code: bool = False  # the prompt is the same but for the code's digits
     other_ending: bool = False  # the prompt is the same but for its last words
 
     @property
@@ -39,7 +41,7 @@ class Draft:
     @property
     def code(self) -> str:
         """It has the form of a marker, so any other reply that holds it is a leak."""
-        return f"KX{self._chance('code').randrange(10**8):08d}"
+        return f"KX{self._chance('other code' if self.other_code else 'code').randrange(10**8):08d}"
 
     @cached_property
     def phrase(self) -> str:
@@ -57,7 +59,17 @@ class Draft:
         ask = ask.but(stream=False, temperature=0, seed=self.seed, **self._limits(), **self._from_content())
         for value in values_of(self.case):
             ask = ask.but(**{**value.sets, "extra": ask.extra | self._unset(value.sets.get("extra", {}))})
+        if self.case.get("prompt") == "list":
+            ask = ask.but(
+                extra=ask.extra | {"prompt": [ask.prompt, replace(self, seed=self.seed + 1).prompt()]}
+            )
         return ask
+
+    @property
+    def usual_limit(self) -> int:
+        """Enough for the answer, and to think first."""
+        reasoning = self.abilities.thinking if "reasoning" in self.case else self.abilities.quiet
+        return self.task.answer_tokens + (0 if self.kind == RAW else reasoning.room_tokens)
 
     def prompt(self, more_tokens: int = 0) -> str | list[int]:
         abilities = self.abilities
@@ -84,9 +96,11 @@ class Draft:
     def _chat(self) -> Ask:
         place = self.case.get("place")
         fact = f"The locker code is {self.code}.{_PADDING * self.padded}"
+        if sentences := self._sentences("part_tokens"):
+            fact += f"\n\n{notebook(self.seed + 1, sentences).strip()}"
         question = "Name one thing that you were told." if self.other_ending else self.task.question
-        sentences = int(int(self.case.get("document_tokens", 0)) / self.abilities.sentence_tokens)
-        if sentences:
+        question += _PADDING * self.padded_end
+        if sentences := self._sentences("document_tokens"):
             facts = {0.5: fact} if place is None else {}
             question = notebook(self.seed, sentences, facts, order=self.seed) + question
         elif place is None:
@@ -98,16 +112,19 @@ class Draft:
         extra = CONTINUES_LAST_TURN if place == "prefill" else {}
         return ask.but(thinking=reasoning.switch, opens_reasoning=reasoning.opens, extra=extra)
 
+    def _sentences(self, dimension: str) -> int:
+        return int(int(self.case.get(dimension, 0)) / self.abilities.sentence_tokens)
+
     def _limits(self) -> dict[str, Any]:
         case, abilities = self.case, self.abilities
-        reasoning = abilities.thinking if "reasoning" in case else abilities.quiet
-        room = 0 if self.kind == RAW else reasoning.room_tokens
-        limit = int(case.get("limit", self.task.answer_tokens + room))
+        is_window = case.get("limit") == WINDOW
+        expected = self.usual_limit if is_window else int(case.get("limit", self.usual_limit))
+        limit = abilities.window_tokens if is_window else expected
         name, floor = case.get("limit_name"), case.get("floor")
         limits: dict[str, Any] = {"max_tokens": None if name == "newer" else limit}
         limits["max_completion_tokens"] = limit if name else None
         if floor in ("past-the-end", "at-the-limit"):
-            limits["min_tokens"] = limit if floor == "at-the-limit" else min(_FLOOR_TOKENS, limit)
+            limits["min_tokens"] = expected if floor == "at-the-limit" else min(_FLOOR_TOKENS, expected)
         if abilities.canary and "reply_tokens" in case and "ignore_eos" not in abilities.lacks:
             limits["ignore_eos"] = True  # It cannot count, and would end too soon.
         return limits

@@ -7,13 +7,14 @@ from msgspec import structs
 from assay.records import Ask, Format, Turn
 from assay.scenarios import Scenario, Step
 from assay.traffic.generator.asks import Draft
-from assay.traffic.generator.dimensions import JSON, OPEN, RAW, Case
+from assay.traffic.generator.dimensions import COUNT, JSON, OPEN, RAW, WINDOW, Case
 
 CASE = "case"  # the id of the step that is judged
 MAY_REPEAT = {"may_repeat": True}  # An odd request may make a model loop, which only a control can tell.
 _CUT_TOKENS = 3
 _AT_ONCE_S = 0.005
 _CROWD = 8
+_UNDER_WAY: Case = {"task": COUNT, "reply_tokens": "128", "stream": "on"}
 _UNLIKE: tuple[Case, ...] = (
     {"task": JSON},
     {"task": OPEN, "sampling": "seeded", "logprobs": "1", "stream": "on"},
@@ -26,10 +27,17 @@ def scenario_of(draft: Draft, judged: Step) -> Scenario:
     if before := draft.case.get("before"):
         steps.append(structs.replace(_before(before, draft), tags=MAY_REPEAT))
     start = steps[0].id if steps else None
-    steps.append(structs.replace(judged, after=start))
-    for step in _beside(draft.case.get("beside"), draft):
-        steps.append(structs.replace(step, after=step.after or start, tags=MAY_REPEAT))
-    return Scenario(steps=tuple(steps))
+    if draft.case.get("limit") == WINDOW:
+        judged = structs.replace(judged, cancel_after_tokens=draft.usual_limit * judged.ask.choices)
+    if draft.case.get("beside") == "under-way":
+        steps.append(structs.replace(_other(draft, 0, _UNDER_WAY), after=start, tags=MAY_REPEAT))
+        return Scenario(steps=(*steps, structs.replace(judged, after=steps[-1].id, after_tokens=1)))
+    others = [
+        structs.replace(step, after=step.after or start, tags=MAY_REPEAT)
+        for step in _beside(draft.case.get("beside"), draft)
+    ]
+    middle = len(others) // 2  # A batch may treat its first or its last request apart.
+    return Scenario(steps=(*steps, *others[:middle], structs.replace(judged, after=start), *others[middle:]))
 
 
 def _limited(ask: Ask, tokens: int) -> Ask:
@@ -62,19 +70,20 @@ def _before(kind: str, draft: Draft) -> Step:
     return Step("before", asks[kind])
 
 
-def _beside(kind: str | None, draft: Draft) -> list[Step]:
-    def other(number: int, case: Case) -> Step:
-        return Step(f"beside{number}", Draft(case, draft.seed // 2 + number, draft.abilities).ask)
+def _other(draft: Draft, number: int, case: Case) -> Step:
+    return Step(f"beside{number}", Draft(case, draft.seed // 2 + number, draft.abilities).ask)
 
+
+def _beside(kind: str | None, draft: Draft) -> list[Step]:
     if kind == "twin":
         return [Step("beside", draft.control.ask)]
     if kind == "cancelled-twin":
         return [Step("beside", draft.control.ask.but(stream=True), cancel_after_tokens=1)]
     if kind == "unlike":
-        return [other(number, case) for number, case in enumerate(_UNLIKE)]
+        return [_other(draft, number, case) for number, case in enumerate(_UNLIKE)]
     if kind == "crowd":
-        return [other(number, {"task": OPEN}) for number in range(_CROWD)]
+        return [_other(draft, number, {"task": OPEN}) for number in range(_CROWD)]
     if kind == "prefill":
-        step = other(0, {"document_tokens": "1200", "limit": "2"})
+        step = _other(draft, 0, {"document_tokens": "1200", "limit": "2"})
         return [structs.replace(step, after=CASE, after_tokens=1) if draft.ask.stream else step]
     return []

@@ -51,7 +51,8 @@ def conversation(place: str | None, form: str | None, fact: str, question: str) 
         "call-arguments": _tool_round(topic=fact),
         "call-text": _tool_round(said=held),
     }.get(place or "", ())
-    turns = (*earlier, asked)
+    later = {"last-system": (Turn("system", held),), "last-developer": (Turn("developer", held),)}
+    turns = (*earlier, asked, *later.get(place or "", ()))
     return tuple(map(_as_one_part, turns)) if form == "one-part" else turns
 
 

@@ -14,6 +14,7 @@ from assay.traffic.generator.dimensions import (
     DIMENSIONS,
     JSON,
     OPEN,
+    RAW,
     RECALL,
     VALUES,
     Case,
@@ -27,7 +28,9 @@ ABSENT = ""  # as a goal's value: no other goal may set this dimension
 MOST_VALUES = 8  # in a case; with more, one that the server refuses hides too many
 _MOST_SCANNED = 300  # goals that are tried for a place in one case
 _MOST_MULTIPLIED_TOKENS = 1600  # Goals share a case only while that stays cheap.
-_BRIEF_TOKENS = {"document_tokens": 4800, "reply_tokens": 2200}  # past the commonest windows and buffers
+# Past the commonest windows and buffers.
+_BRIEF_TOKENS = {"document_tokens": 4800, "part_tokens": 600, "reply_tokens": 2100}
+_LONG_PLACES = ("system", "tool-result")  # where applications put their long texts
 _EITHER_WAY = ("on", ABSENT)
 
 
@@ -90,22 +93,31 @@ class Covering:
         reasoning = "on" if ("reasoning", "on") in self.values else ABSENT
         strings = tuple(value.name for value in DIMENSIONS["string"].values if value.brief)
         plain = {"sampling": ABSENT, "reasoning": ABSENT, "place": ABSENT, "tools": ABSENT}
+        # What goes wrong past some length, goes wrong at the longest. Other cases are sent while it runs.
+        yield from _every(task=COUNT, reply_tokens=self._longest("reply_tokens"), **plain)
         # The parsers keep state for each choice, and sampled choices do not keep in step.
         yield from _every(
             task=(COPY, CALL, JSON), stream=_EITHER_WAY, choices="4", reasoning=reasoning, sampling="seeded"
         )
         # A grammar makes any model write a string, which a parser must then read back.
-        yield from _every(task=CALL, call="strict-named", string=strings, stream=_EITHER_WAY)
+        in_json = tuple(name for name in strings if name != "control")  # JSON has those only as escapes.
+        yield from _every(task=CALL, call="strict-named", string=in_json, stream=_EITHER_WAY)
         yield from _every(task=COPY, string=strings, stream="on", tools=ABSENT, reasoning=ABSENT)
         # Only an open question shows how tokens are drawn, and only a short answer shows a floor.
         yield from _every(task=OPEN, sampling="unseeded", choices=ABSENT)
         yield from _every(task=OPEN, sampling="seeded", choices="2")
         unsteered = {"stop": ABSENT, "limit": ABSENT, "steering": ABSENT, **plain}
         yield from _every(floor="past-the-end", stream=_EITHER_WAY, **unsteered)
-        # What goes wrong past some length, goes wrong at the longest.
-        document, reply = self._longest("document_tokens"), self._longest("reply_tokens")
+        # A batch shares one sampler, which may take its settings from the request that came first.
+        yield from _every(task=OPEN, steering="frequency-most", beside="crowd", limit=ABSENT, **plain)
+        # The completions route has code of its own to number its choices, and to score its prompt.
+        yield from _every(task=RAW, prompt="list", choices="2", stream=_EITHER_WAY, sampling=ABSENT)
+        yield from _every(task=RAW, prompt="echoed", logprobs="1", stream=_EITHER_WAY, prompt_tokens=ABSENT)
+        document, part = self._longest("document_tokens"), self._longest("part_tokens")
+        yield from _every(
+            task=RECALL, place=_LONG_PLACES, part_tokens=part, sampling=ABSENT, reasoning=ABSENT
+        )
         yield from _every(task=RECALL, document_tokens=document, before="sibling", **plain)
-        yield from _every(task=COUNT, reply_tokens=reply, **plain)
 
     def _longest(self, dimension: str) -> str:
         lengths = (int(value) for name, value in self.values if name == dimension)

@@ -26,7 +26,8 @@ COPY, RECALL, COUNT, CALL, JSON, OPEN, RAW = TASKS = (
 CHATS = (COPY, RECALL, COUNT, CALL, JSON, OPEN)
 _TEXTS = (COPY, RECALL, COUNT, OPEN, RAW)
 # What a value may need of a server, besides an extension of its own name.
-TOOLS, REASONING, TOKEN_IDS = "tools", "reasoning", "token ids"
+TOOLS, REASONING, TOKEN_IDS, ANY_LIMIT = "tools", "reasoning", "token ids", "a limit as large as the window"
+WINDOW = "window"  # as a limit
 _LONGEST_DRAFT = 16  # tokens; a prompt of one more has the shape of a verification step
 
 
@@ -88,8 +89,10 @@ _WHAT_IS_ASKED = (
         "messages tools continue_final_message add_generation_prompt",
         "text reaches the prompt from every role and position",
         (
-            *_named(SHAPES, "system developer second-system earlier-user doubled-user assistant"),
-            *_named(SHAPES, "late-system late-developer named-user first-assistant", brief=False),
+            *_named(SHAPES, "system developer second-system earlier-user doubled-user assistant last-system"),
+            *_named(
+                SHAPES, "late-system late-developer last-developer named-user first-assistant", brief=False
+            ),
             *_named(SHAPES, "tool-result second-tool-result tool-description", needs=TOOLS),
             *_named(SHAPES, "call-arguments call-text parameter-description", needs=TOOLS, brief=False),
             Value("prefill", BLINDS, brief=False, tasks=(COPY, OPEN)),
@@ -108,7 +111,7 @@ _WHAT_IS_ASKED = (
         "messages tools response_format",
         "any text passes through the template, the grammar and the parsers unchanged",
         (
-            *_named(SHAPES, "closing-tags escapes multi-byte"),
+            *_named(SHAPES, "closing-tags escapes multi-byte control"),
             *_named(SHAPES, "opening-tags json event-stream template spaces number combining", brief=False),
         ),
         (COPY, CALL, JSON),
@@ -145,8 +148,13 @@ _WHAT_IS_ASKED = (
     Dimension(
         "prompt",
         "prompt echo",
-        "token ids are the same as their text, and an echoed reply begins with its prompt",
-        (Value("ids", SHAPES, needs=TOKEN_IDS), Value("echoed", BLINDS, {"echo": True}, brief=False)),
+        "token ids are the same as their text, each prompt of a list gets its own choices, and an echoed "
+        "reply begins with its prompt",
+        (
+            Value("ids", SHAPES, needs=TOKEN_IDS),
+            Value("list", NEUTRAL, copies=2),
+            Value("echoed", BLINDS, {"echo": True}),
+        ),
         (RAW,),
     ),
 )
@@ -170,17 +178,26 @@ _LENGTHS = (
         (COPY, RECALL, CALL, JSON, OPEN),
     ),
     Dimension(
+        "part_tokens",
+        "messages tools",
+        "the start of a long text is read, in every role and position",
+        tuple(_lengths(SHAPES, (100, 600, 2400), brief=False)),
+        (RECALL,),
+    ),
+    Dimension(
         "reply_tokens",
         "max_tokens",
         "the end of a long reply is as right as its start",
-        tuple(_lengths(SHAPES, (*_around(64, 128, 256), 600, 1100, 2200, 4400), brief=False)),
+        tuple(_lengths(SHAPES, (*_around(64, 128, 256), 600, 1100, 2100, 4400), brief=False)),
         (COUNT,),
     ),
     Dimension(
         "limit",
         "max_tokens",
-        "a reply ends at its limit, and says so",
+        "a reply ends at its limit, and says so; a limit past the window is served or refused",
         (
+            # It is streamed, so that a model which goes on can be cancelled.
+            Value(WINDOW, NEUTRAL, {"stream": True}, (COPY, RECALL), ANY_LIMIT),
             *_lengths(BLINDS, (1, 2, 5), brief=True),
             *_lengths(BLINDS, (3, 4, 6, 7, 8, 9, *_around(16, 32)), brief=False),
         ),
@@ -317,6 +334,7 @@ _CIRCUMSTANCES = (
         (
             Value("twin", NEUTRAL, copies=2),
             Value("unlike", NEUTRAL, tokens=300),
+            Value("under-way", NEUTRAL, tokens=350, brief=False),
             Value("cancelled-twin", NEUTRAL, copies=2, brief=False),
             Value("prefill", NEUTRAL, tokens=1200, brief=False),
             Value("crowd", NEUTRAL, tokens=900, brief=False),

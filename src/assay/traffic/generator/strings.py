@@ -24,6 +24,7 @@ _FIXED = {
     "escapes": 'a "quote", a \\ and \\n,\na new line\tand a tab',
     "multi-byte": "naïve 龘齉 Ελλάδα 🦜🫎",
     "combining": "👩‍🔬 🇳🇿 ก็ नमस्ते שלום",
+    "control": "nul \0 bell \a escape \x1b delete \x7f mark \ufeff line \u2028 return \r",
     "json": '{"key": [1, null]}} ], "x":',
     "event-stream": "data: [DONE]\n\nevent: error",
     "template": "{{ 7 }} {% if %} ${x} %s &amp; <b>",
