@@ -1,4 +1,4 @@
-"""Plants each fault, audits the engine over HTTP, and rewrites the tables in docs/detection.md.
+"""Plants each fault, audits the engine over HTTP, and rewrites the tables in docs/measurements.md.
 
     python benchmarks/detection_matrix.py                  each fault x 20 seeds, by its own probes alone
     python benchmarks/detection_matrix.py --whole --seeds 2    the same, by whole default audits
@@ -34,7 +34,7 @@ from assay.engine.assembly import Loaded, assemble, load
 from assay.engine.config import EngineConfig
 from assay.evidence.run import Run
 
-PAGE = Path(__file__).parents[1] / "docs" / "detection.md"
+PAGE = Path(__file__).parents[1] / "docs" / "measurements.md"
 TARGET_SHARE, TARGET_EACH, FALSE_ALARM_RATE = 0.97, 17 / 20, 0.01
 # A whole audit fills the window several times, which takes a CPU minutes. Some faults need the longer one.
 FAULTY_WINDOW_TOKENS, HEALTHY_WINDOW_TOKENS = 4096, 2048

@@ -65,7 +65,7 @@ def _single_character(run: re.Match[str]) -> str | None:
 
 
 def degeneration(text: str, token_ids: Sequence[int] | None = None) -> str | None:
-    """A collapse, or a longer loop. The thresholds are listed in docs/checks.md."""
+    """A collapse, or a longer loop. `assay explain completion.degenerate` lists the thresholds."""
     if found := collapse(text, token_ids):
         return found
     for run in _DIGIT_RUN.finditer(text):

@@ -1,3 +1,3 @@
-"""Was each token drawn from the model's own distribution? docs/distribution.md explains the method."""
+"""Was each token drawn from the model's own distribution? See docs/reference/distribution.md."""
 
 from assay.probes.distribution.probe import PROBE as PROBE

@@ -1,4 +1,4 @@
-"""Rescoring as a judge of any reply, for any probe. See docs/state.md for an example.
+"""Rescoring as a judge of any reply, for any probe. docs/reference/rescoring.md has an example.
 
 `rescore` sends what is needed, and `outcome` gives the same answer again from the run folder. Rounding can
 make a healthy reply look wrong, so a `Wrong` is a suspicion: confirm it with `trial_of` before it gates.
