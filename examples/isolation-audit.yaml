@@ -1,6 +1,11 @@
-# Which part of a DFlash2 stack changes quality? Each arm adds one part. See docs/isolation-audit.md.
-# It is sized for a CPU. First train the drafter:
+# Which part of a DFlash2 stack changes quality? Each arm adds one part, and says what its failure points to.
 #   assay train-drafter HuggingFaceTB/SmolLM2-135M-Instruct --method dflash2 --out drafters/dflash2
+#   assay run examples/isolation-audit.yaml --out runs/isolation
+# It is sized for a CPU, where an arm takes about a quarter of an hour, so expect an inconclusive verdict.
+# This small model rambles, so `target` fails tasks.natural_stop and completion.degenerate by itself.
+# The arms run in turn, so a machine's drift can outweigh their differences in speed.
+# Logits hardly ever tie in fp32. To study candidate order, add --dtype bfloat16 to the arms, and
+# --draft-option shortlist=shadow to count the rows that it changes.
 format: 1
 name: Isolation audit of DFlash2
 axes:
@@ -8,16 +13,16 @@ axes:
   drafter: ../drafters/dflash2  # from this file's folder
   k: 3
 arms:
-  target:
+  target:  # the model, or the tasks
     command: assay serve {model} --port {port}
-  dense:
+  dense:  # the verifier, the taps or the cache
     command: assay serve {model} --port {port} --draft {drafter} --draft-tokens {k} --verification dense
-  compact:
+  compact:  # ties at the edge of top-k or top-p
     command: assay serve {model} --port {port} --draft {drafter} --draft-tokens {k} --verification compact
-  shortlist:
+  shortlist:  # a token that missed the shortlist
     command: >-
       assay serve {model} --port {port} --draft {drafter} --draft-tokens {k} --draft-option shortlist=on
-  candidate-order:
+  candidate-order:  # tied logits
     command: >-
       assay serve {model} --port {port} --draft {drafter} --draft-tokens {k} --draft-option shortlist=on
       --draft-option shortlist_order=candidate --draft-option allow_candidate_order=on

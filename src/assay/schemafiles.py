@@ -1,4 +1,4 @@
-"""Reads the files that `--schemas` and `--tools` name. docs/checks-formats.md lists their forms."""
+"""Reads the files that `--schemas` and `--tools` name. docs/reference/checks.md lists their forms."""
 
 from collections import Counter
 from collections.abc import Callable

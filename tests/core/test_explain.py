@@ -7,7 +7,7 @@ import pytest
 from assay.errors import InputError
 from assay.report.explaining import Effect, areas, explain, explanations
 from tests.checks import catalogue
-from tests.core.test_docs import blocks
+from tests.docs.pages import blocks
 
 
 def test_no_check_lacks_what_it_asks_how_or_its_cause():

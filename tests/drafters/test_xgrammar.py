@@ -24,7 +24,7 @@ def backend():
 def random_text(matcher, chance):
     weights = np.ones(BYTES.size)
     weights[CLOSERS] = 30
-    # After these first bytes XGrammar also allows ill-formed UTF-8, as docs/drafters.md says.
+    # After these first bytes XGrammar also allows ill-formed UTF-8, as docs/reference/engine.md says.
     weights[
         [BYTES.pieces.index(bytes([byte])) for byte in (0xC0, 0xC1, 0xE0, 0xED, 0xF0, *range(0xF4, 256))]
     ] = 0

@@ -1,4 +1,4 @@
-"""Rescoring as another probe uses it, by the example in docs/state.md."""
+"""Rescoring as another probe uses it, by the example in docs/reference/rescoring.md."""
 
 import random
 
@@ -64,6 +64,6 @@ def test_an_unknown_distribution_is_skipped_with_its_reason(serve, canary, resco
 @pytest.mark.parametrize(("fault", "status"), [(None, "pass"), ("state-block-wrong", "fail")])
 def test_the_documented_probe_confirms_what_it_suspects(serve, canary, tmp_path, fault, status):
     example = {}
-    exec(blocks("docs/state.md", "python")[0], example)
+    exec(blocks("docs/reference/rescoring.md", "python")[0], example)
     result = check(serve(canary, fault=fault), custom=[example["PROBE"]], out=tmp_path / "run", page=False)
     assert result.find("repeat.rescored").status == status

@@ -207,7 +207,7 @@ def test_a_plan_finds_the_file_beside_it(steered, batch, assay, tmp_path):
 
 @pytest.mark.slow
 def test_the_documented_example_runs(assay, tmp_path):
-    page = (ROOT / "docs" / "scenarios.md").read_text()
+    page = (ROOT / "docs/reference/scenarios.md").read_text()
     serve, *commands = re.search(r"(?s)```sh\n(.*?)```", page)[1].splitlines()
     command = [sys.executable, "-m", *shlex.split(serve.rstrip("& ").replace("8000", PORT))]
     with launch(command, tmp_path / "engine.log") as engine:

@@ -107,7 +107,7 @@ def test_what_is_no_scenario_is_refused(read, monkeypatch, text, message):
 
 def test_the_page_shows_the_example_as_it_is():
     example = ROOT / "examples" / "scenarios" / "shared-prefix.yaml"
-    assert f"```yaml\n{example.read_text()}```" in (ROOT / "docs" / "scenarios.md").read_text()
+    assert f"```yaml\n{example.read_text()}```" in (ROOT / "docs/reference/scenarios.md").read_text()
     assert [step.id for step in read_scenario(example).steps] == [
         "before",
         "abandoned",
@@ -117,6 +117,6 @@ def test_the_page_shows_the_example_as_it_is():
 
 
 def test_every_field_is_documented():
-    page = (ROOT / "docs" / "scenarios.md").read_text()
+    page = (ROOT / "docs/reference/formats.md").read_text()
     parts = (Scenario, Step, Ask, Turn, Content, Tool, ToolCall, Format)
     assert [name for part in parts for name in part.__struct_fields__ if f"`{name}`" not in page] == []

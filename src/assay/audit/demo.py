@@ -39,7 +39,7 @@ _SETTINGS: dict[str, Any] = {
 # A real model is too slow for a soak on two cores.
 _LOAD_TITLE = "3. A soak of a scripted model, whose replies break while a neighbour's long prompt is read"
 _LOAD: dict[str, Any] = {"requests": 240, "concurrency": 12}
-_SHRINKING_MINUTES = 0.4
+_SHRINKING_MINUTES = 0.5
 
 
 def demo(folder: Path, progress: Progress, model: str = MODEL) -> Iterator[Result]:

@@ -1,1 +1,1 @@
-"""Reads the files that `--prompts` names. docs/prompts.md lists the formats."""
+"""Reads the files that `--prompts` names. docs/reference/prompts.md lists the formats."""
