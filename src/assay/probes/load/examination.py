@@ -45,7 +45,7 @@ def proof_nats(arm: ArmView, noise_nats: float = 0.0) -> float:
 async def send_alone(arm: Arm, key: str, like: Reply, salt: str) -> Reply:
     """With logprobs if the server gives them for this ask. The `salt` makes it bypass the cache."""
     ask, tags = like.ask, like.tags | {"may_repeat": True}
-    ask = ask.but(extra=ask.extra | arm.dialect.uncached_fields(salt))
+    ask = arm.alone(ask, salt).but(stream=ask.stream)
     ranked = await arm.ask(f"{key}/ranked", ask.but(logprobs=LISTED), Kind.CONTROL, tags)
     return ranked if ranked.ok else await arm.ask(f"{key}/plain", ask, Kind.CONTROL, tags)
 

@@ -26,10 +26,9 @@ async def send(arm: Arm, source: Source, doubtful: Row) -> None:
             await arm.play(replace(around, steps=steps).again(f"try/{number}/"))
         for step in steps:
             if step.expects:
-                uncached = arm.dialect.uncached_fields(str(source.session.fresh(number, step.id)))
-                await arm.ask(
-                    f"one-by-one/{number}/{step.id}", step.ask.but(extra=uncached), step.kind, step.tags
-                )
+                alone = arm.alone(step.ask, str(source.session.fresh(number, step.id)))
+                ask = alone.but(stream=step.ask.stream)
+                await arm.ask(f"one-by-one/{number}/{step.id}", ask, step.kind, step.tags)
         if arm.view.note(f"{_WHOLE}{number}") is None:
             arm.note(f"{_WHOLE}{number}", True)
 
