@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import math
 import select
 import socket
 import struct
@@ -10,7 +11,7 @@ from itertools import chain
 import pytest
 from hypothesis import given, strategies
 
-from assay.client import batching
+from assay.client import batching, plain_route
 from assay.client.plain_route import PlainRoute
 from assay.client.protocols import sse
 from assay.client.session_route import SessionRoute
@@ -146,11 +147,13 @@ def test_a_closed_port_is_named_as_refused(route):
 
 @pytest.fixture
 def batching_at_once(monkeypatch):
-    """Any stream is held as soon as it is past its opening. Gives the sockets that were."""
+    """Any stream is held as soon as it is past its opening. Gives the batchers that held it."""
     held, hold = [], batching.Batcher.hold
-    monkeypatch.setattr(batching.Batcher, "hold", lambda *given: (held.append(given[1]), hold(*given)))
-    monkeypatch.setattr(batching, "DECODED_FOR_S", 0)
-    monkeypatch.setattr(batching, "_FEWEST_STREAMS", 1)
+    monkeypatch.setattr(batching.Batcher, "hold", lambda *given: (held.append(given[0]), hold(*given)))
+    monkeypatch.setattr(batching, "_MOST_ERROR", math.inf)
+    monkeypatch.setattr(batching, "_USUAL_GAP_S", 0)
+    monkeypatch.setattr(batching, "TICKS_S", (0.002,))
+    monkeypatch.setattr(plain_route, "_REVIEW_S", 0)
     return held
 
 
@@ -177,13 +180,31 @@ def test_a_held_stream_loses_no_event_and_ends_as_any_other(batching_at_once, en
 
 
 @needs_epoll
-@pytest.mark.parametrize(
-    ("name", "value"), [("DECODED_FOR_S", 3600), ("OPENING_EVENTS", 20), ("_FEWEST_STREAMS", 2)]
-)
+@pytest.mark.parametrize(("name", "value"), [("_MOST_ERROR", 1e-6), ("_USUAL_GAP_S", 1)])
 def test_a_young_stream_or_a_light_load_is_stamped_as_it_comes(batching_at_once, monkeypatch, name, value):
     monkeypatch.setattr(batching, name, value)
     transfer, _ = exchange(PlainRoute, CHUNKED, *one_by_one(20), END)
     assert (batching_at_once, len(transfer.times)) == ([], 20)
+
+
+@needs_epoll
+def test_a_stream_moves_on_to_a_slower_tick_as_it_ages(batching_at_once, monkeypatch):
+    async def age(_):
+        await asyncio.sleep(0.2)
+
+    monkeypatch.setattr(batching, "TICKS_S", (0.0, 0.002))
+    monkeypatch.setattr(batching, "_MOST_ERROR", 0.01)
+    monkeypatch.setattr(batching, "_USUAL_GAP_S", -1)
+    steps = list(one_by_one(20))
+    transfer, _ = exchange(PlainRoute, CHUNKED, *steps[:18], age, *steps[18:], END)
+    assert [batcher.least_decoding_s for batcher in batching_at_once] == [0, 0.2]
+    assert (transfer.events, transfer.error) == (20, None)
+
+
+@needs_epoll
+def test_the_opening_of_a_stream_is_never_held(batching_at_once):
+    transfer, _ = exchange(PlainRoute, CHUNKED, *one_by_one(batching.OPENING_EVENTS), END)
+    assert (batching_at_once, transfer.error) == ([], None)
 
 
 @needs_epoll

@@ -10,10 +10,10 @@ import select
 from collections.abc import Callable
 from typing import NamedTuple
 
-TICK_S = 0.002
-DECODED_FOR_S = 1.0  # After this, a stamp that is a whole tick late moves the time per token by 0.2%.
 OPENING_EVENTS = 8  # No API sends so many before its first token.
-_FEWEST_STREAMS = 64  # Fewer would wake the client less often than the timer does.
+TICKS_S = (0.002, 0.01)
+_MOST_ERROR = 0.002  # A stamp that is a whole tick late moves the time per token by at most this share.
+_USUAL_GAP_S = 0.05  # between a stream's chunks. A tick pays once it finds more than one chunk waiting.
 _READ_BYTES = 2**16
 
 
@@ -23,22 +23,22 @@ class Listener(NamedTuple):
 
 
 class Batcher:
-    """For the connections to one server. It needs Linux's epoll, and holds none elsewhere."""
+    """Reads the sockets that it holds at every tick. It needs Linux's epoll."""
 
-    def __init__(self) -> None:
-        self.open_connections = 0
+    def __init__(self, tick_s: float) -> None:
+        self._tick_s = tick_s
+        self.least_decoding_s = tick_s / _MOST_ERROR
         self._held: dict[int, Listener] = {}
         self._poller: select.epoll | None = None
 
-    @property
-    def is_worthwhile(self) -> bool:
-        return self.open_connections >= _FEWEST_STREAMS and hasattr(select, "epoll")
+    def pays_for(self, streams: int) -> bool:
+        return streams * self._tick_s > _USUAL_GAP_S and hasattr(select, "epoll")
 
     def hold(self, descriptor: int, listener: Listener) -> None:
         """Nothing else may read the socket, or close it, until `release`. Raises OSError."""
         if self._poller is None:
             self._poller = select.epoll()
-            asyncio.get_running_loop().call_later(TICK_S, self._tick, self._poller)
+            asyncio.get_running_loop().call_later(self._tick_s, self._tick, self._poller)
         self._poller.register(descriptor, select.EPOLLIN)
         self._held[descriptor] = listener
 
@@ -51,7 +51,7 @@ class Batcher:
             poller.close()
             self._poller = None
             return
-        asyncio.get_running_loop().call_later(TICK_S, self._tick, poller)
+        asyncio.get_running_loop().call_later(self._tick_s, self._tick, poller)
         for descriptor, _ in poller.poll(0):
             received, closed = self._held[descriptor]
             try:
@@ -65,3 +65,16 @@ class Batcher:
                 received(data)
             else:
                 closed(None)
+
+
+class Streams:
+    """The open connections to one server, and the batchers that they share."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._batchers = [Batcher(tick_s) for tick_s in TICKS_S]
+
+    def batcher_for(self, decoding_s: float) -> Batcher | None:
+        """The slowest that a stream may join, after decoding for so long."""
+        allowed = [one for one in self._batchers if decoding_s >= one.least_decoding_s]
+        return allowed[-1] if allowed and allowed[-1].pays_for(self.count) else None

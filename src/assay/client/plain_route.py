@@ -16,7 +16,7 @@ from urllib.parse import quote, urlsplit
 import aiohappyeyeballs
 import httptools
 
-from assay.client import batching
+from assay.client.batching import OPENING_EVENTS, Batcher, Listener, Streams
 from assay.client.transfer import (
     CONNECT_TIMEOUT_S,
     RETRY_HEADERS,
@@ -28,6 +28,7 @@ from assay.client.transfer import (
 _URL_MARKS = "%/?&=:@!$'()*+,;"
 _ADDRESS_LIFE_S = 10
 _NEXT_ADDRESS_S = 0.25
+_REVIEW_S = 0.5
 _MAX_HEAD_BYTES = 2**20
 _GZIP_OR_ZLIB = zlib.MAX_WBITS + 32
 
@@ -42,7 +43,7 @@ class PlainRoute:
         self._addresses: list[aiohappyeyeballs.AddrInfoType] = []
         self._addresses_expire = 0.0
         self._looking_up = asyncio.Lock()
-        self._batcher = batching.Batcher()
+        self._streams = Streams()
 
     async def close(self) -> None:
         pass
@@ -56,13 +57,13 @@ class PlainRoute:
             raise Unreachable(error) from error
         except ValueError as error:
             raise Unreachable("not a valid URL") from error
-        self._batcher.open_connections += 1
+        self._streams.count += 1
         try:
             if not connection.is_closing():
                 connection.write(self._head(path, body) + (body or b""))
             await reader.ended.wait()
         finally:
-            self._batcher.open_connections -= 1
+            self._streams.count -= 1
             reader.end()
             connection.abort()
 
@@ -73,7 +74,7 @@ class PlainRoute:
                 self._addresses = [*await loop.getaddrinfo(self._host, self._port, type=socket.SOCK_STREAM)]
                 self._addresses_expire = loop.time() + _ADDRESS_LIFE_S
         sock = await aiohappyeyeballs.start_connection(self._addresses, happy_eyeballs_delay=_NEXT_ADDRESS_S)
-        return await loop.create_connection(lambda: _Reader(transfer, self._batcher), sock=sock)
+        return await loop.create_connection(lambda: _Reader(transfer, self._streams), sock=sock)
 
     def _head(self, path: str, body: bytes | None) -> bytes:
         method, length = ("GET", {}) if body is None else ("POST", {"content-length": str(len(body))})
@@ -85,12 +86,13 @@ class PlainRoute:
 class _Reader(asyncio.Protocol):
     """The parser finds the `on_` callbacks by name."""
 
-    def __init__(self, transfer: Transfer, batcher: batching.Batcher) -> None:
+    def __init__(self, transfer: Transfer, streams: Streams) -> None:
         self.ended = asyncio.Event()
-        self._transfer, self._batcher = transfer, batcher
-        self._may_be_held = transfer.cancel_after_events is None and not transfer.urgent
+        self._transfer, self._streams = transfer, streams
+        is_awaited = transfer.urgent or transfer.cancel_after_events is not None
+        self._review_at = math.inf if is_awaited else 0.0  # when to ask again how it should be read
         self._decoding_since = math.inf
-        self._held_descriptor: int | None = None
+        self._held: tuple[Batcher, int] | None = None  # with the socket's descriptor
         self._is_in_plain_body = False  # past the head, before the end, and not compressed
         self._headers: dict[bytes, bytes] = {}
         self._head_bytes = 0
@@ -140,8 +142,8 @@ class _Reader(asyncio.Protocol):
                 self._take_any_read(data, now, None)
         if self._complete or transfer.error:
             self.end()
-        elif self._may_be_held:
-            self._hold_if_due(now)
+        elif now >= self._review_at:
+            self._review(now)
 
     def _take_any_read(self, data: bytes, now: float, malformed: str | None) -> None:
         transfer, piece = self._transfer, b"".join(self._fresh[: self._own_pieces])
@@ -167,25 +169,32 @@ class _Reader(asyncio.Protocol):
             members.append(self._inflater.decompress(rest))
         return b"".join(members)
 
-    def _hold_if_due(self, now: float) -> None:
-        if self._decoding_since > now and self._transfer.events > batching.OPENING_EVENTS:
-            self._decoding_since = now
-        if now - self._decoding_since < batching.DECODED_FOR_S or not self._batcher.is_worthwhile:
+    def _review(self, now: float) -> None:
+        """Hands the socket to a batcher, or on to a slower one."""
+        if self._transfer.events <= OPENING_EVENTS:
             return
-        self._may_be_held = False
+        self._decoding_since, self._review_at = min(self._decoding_since, now), now + _REVIEW_S
+        batcher = self._streams.batcher_for(now - self._decoding_since)
+        if batcher is None or (self._held and self._held[0] is batcher):
+            return
         if self._connection.get_write_buffer_size():
             return  # A write that fails would close the socket under the batcher.
         descriptor = self._connection.get_extra_info("socket").fileno()
         with contextlib.suppress(OSError):  # Out of files, it is read as before.
-            self._batcher.hold(descriptor, batching.Listener(self.data_received, self._closed))
-            self._held_descriptor = descriptor
+            batcher.hold(descriptor, Listener(self.data_received, self._closed))
+            self._release()
+            self._held = batcher, descriptor
             self._connection.pause_reading()
+
+    def _release(self) -> None:
+        if self._held:
+            batcher, descriptor = self._held
+            batcher.release(descriptor)
+            self._held = None
 
     def end(self) -> None:
         """Nothing more is read."""
-        if self._held_descriptor is not None:
-            self._batcher.release(self._held_descriptor)
-            self._held_descriptor = None
+        self._release()
         self._connection.pause_reading()
         self.ended.set()
 

@@ -4,7 +4,7 @@ import hashlib
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache
 
 from assay.canary import words
 from assay.scenarios import Scenario, Step
@@ -20,25 +20,27 @@ narrow bright cold warm tall water house world school food land earth light coun
 COMMON_WORDS = tuple(_COMMON.split())
 
 
+@cache
+def _pool(canary: bool) -> tuple[str, list[int]]:
+    """Words, and where each starts."""
+    rng = random.Random(0)
+    if canary:
+        text = words.random_prompt(rng, _POOL_WORDS)
+    else:
+        sentences = range(_POOL_WORDS // _WORDS_A_SENTENCE)
+        text = "".join(f" {' '.join(rng.choices(COMMON_WORDS, k=_WORDS_A_SENTENCE))}." for _ in sentences)
+    return text, [*(at for at, character in enumerate(text) if character == " "), len(text)]
+
+
 class Filler:
     """Text that asks for nothing. Cutting it from a pool costs almost no time, however long it is."""
 
     def __init__(self, canary: bool, tokens_a_word: float = 1.0) -> None:
         self.canary, self._tokens_a_word = canary, tokens_a_word
 
-    @cached_property
-    def _pool(self) -> tuple[str, list[int]]:
-        rng = random.Random(0)
-        if self.canary:
-            text = words.random_prompt(rng, _POOL_WORDS)
-        else:
-            sentences = range(_POOL_WORDS // _WORDS_A_SENTENCE)
-            text = "".join(f" {' '.join(rng.choices(COMMON_WORDS, k=_WORDS_A_SENTENCE))}." for _ in sentences)
-        return text, [*(at for at, character in enumerate(text) if character == " "), len(text)]
-
     def text(self, choice: int, tokens: int) -> str:
         """It begins with a space. For one `choice`, a shorter text is the start of a longer one."""
-        text, starts = self._pool
+        text, starts = _pool(self.canary)
         first, wanted, pieces = choice % _POOL_WORDS, round(tokens / self._tokens_a_word), []
         while wanted > 0:
             last = min(first + wanted, _POOL_WORDS)
