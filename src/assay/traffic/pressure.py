@@ -1,6 +1,7 @@
 """Starts sessions as fast as a load needs them, and lets their requests leave: a closed or an open loop.
 
 Requests of sessions that have begun go first, so only about as many sessions are alive as are in flight.
+Each request is written before it is due, so that writing it is no part of its latency.
 """
 
 import asyncio
@@ -16,8 +17,9 @@ from assay.records import Ask, Reply
 from assay.scenarios import Scenario, Step
 from assay.traffic import player
 
-Send = Callable[[Step, Watch, float], Awaitable[None]]  # The number is the Unix time at which it was due.
+Send = Callable[[Watch, float], Awaitable[None]]  # The number is the Unix time at which it was due.
 Sessions = Iterator[tuple[float, Scenario]]  # each with the offset at which its own timing starts it
+_AHEAD_S = 0.1  # is enough to write a burst of long prompts, and few are held in memory for so long
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +36,7 @@ class Pressure:
 @dataclass
 class Load:
     pressure: Pressure
-    send: Send
+    prepare: Callable[[Step], Send]
     is_sent: Callable[[Step], bool] = lambda step: False  # by an earlier run
     _ready: deque[asyncio.Future[float]] = field(default_factory=deque)
     _playing: set[asyncio.Task[None]] = field(default_factory=set)
@@ -71,8 +73,9 @@ class Load:
     async def _timed(self, sessions: Sessions) -> None:
         began = None
         for at_s, scenario in sessions:
-            began = time.time() - at_s if began is None else began  # A resumed load sits out no time again.
-            await asyncio.sleep(max(began + at_s - time.time(), 0))
+            if began is None:
+                began = time.time() + _AHEAD_S - at_s  # A resumed load sits out no time again.
+            await asyncio.sleep(max(began + at_s - _AHEAD_S - time.time(), 0))
             self._start(scenario, began + at_s)
         while self._playing:
             await self._change()
@@ -85,9 +88,6 @@ class Load:
             await self._change()
         gaps, due = random.Random(self.pressure.seed), time.time()
         while True:
-            if rate:
-                due += gaps.gammavariate(shape, 1 / (rate * shape))
-                await asyncio.sleep(max(due - time.time(), 0))
             while not rate and self._in_flight >= (self.pressure.concurrency or 0):
                 await self._change()
             while not self._ready:
@@ -99,6 +99,9 @@ class Load:
                     due = max(due, time.time())  # No request was ready, so none was late.
                 else:
                     return
+            if rate:
+                due += gaps.gammavariate(shape, 1 / (rate * shape))
+                await _sleep_until(due)
             self._in_flight += 1
             self._ready.popleft().set_result(due if rate else time.time())
 
@@ -119,18 +122,23 @@ class Load:
             self._drained.set()
         self._changed.set()
 
-    async def perform(self, step: Step, watch: Watch, due: float | None) -> None:
-        """With no `due` time, it waits for its turn."""
+    async def perform(self, step: Step, watch: Watch, session_due: float | None) -> None:
+        """In a session with no timing of its own, it waits for its turn."""
         if self.is_sent(step) or self._stopped.is_set():
             return
-        if due is None:
+        send = self.prepare(step)
+        if session_due is None:
             self._ready.append(turn := asyncio.get_running_loop().create_future())
             self._changed.set()
             due = await turn
         else:
+            due = time.time() if step.after else session_due
+            await _sleep_until(due)
+            if self._stopped.is_set():
+                return
             self._in_flight += 1
         try:
-            await self.send(step, watch, due)
+            await send(watch, due)
         except Exception as error:
             self._error = self._error or error
             raise
@@ -138,6 +146,12 @@ class Load:
             self._in_flight -= 1
             self._changed.set()
             self._drained.set()
+
+
+async def _sleep_until(moment: float) -> None:
+    """A timer may fire early, and a request that left before it was due would look faster than it is."""
+    while (left_s := moment - time.time()) > 0:
+        await asyncio.sleep(left_s)
 
 
 @dataclass(slots=True)
@@ -148,8 +162,7 @@ class _Session:
     due: float | None
 
     async def perform(self, step: Step, ask: Ask, watch: Watch) -> None:
-        due = time.time() if self.due and step.after else self.due
-        await self.load.perform(step, watch, due)
+        await self.load.perform(step, watch, self.due)
 
     def reply_to(self, step_id: str) -> Reply | None:
         return None

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from msgspec.structs import replace
@@ -21,7 +22,7 @@ from assay.scenarios import Scenario, Step
 from assay.settings import Settings
 from assay.traffic.load import Traffic
 from assay.traffic.player import request_of
-from assay.traffic.pressure import Load, Pressure, Sessions
+from assay.traffic.pressure import Load, Pressure, Send, Sessions
 
 Transfer = Callable[[str, Request, Watch], Awaitable[Exchange]]
 # Whole exchanges are kept of the first requests, which cover the short load, and then of a sample.
@@ -56,7 +57,7 @@ class Sender:
     def __init__(self, share: Share, transfer: Transfer, record: Callable[[Entry], None]) -> None:
         self._share, self._transfer, self._record = share, transfer, record
         self._requests = Requests(share.server, share.settings)
-        self._load = Load(share.pressure, self._send, lambda step: int(step.id) in share.sent)
+        self._load = Load(share.pressure, self._prepare, lambda step: int(step.id) in share.sent)
         self._suspects: set[str] = set()
         self._kept: Counter[object] = Counter()
         self._unreached = 0
@@ -65,10 +66,12 @@ class Sender:
     async def play(self) -> None:
         await self._load.play(self._share.sessions())
 
-    async def _send(self, step: Step, watch: Watch, due: float) -> None:
+    def _prepare(self, step: Step) -> Send:
+        step = with_codes(self._share.traffic.written(step))
+        return partial(self._send, step, request_of(self._requests, step, step.ask))
+
+    async def _send(self, step: Step, request: Request, watch: Watch, due: float) -> None:
         share = self._share
-        step = with_codes(share.traffic.written(step))
-        request = request_of(self._requests, step, step.ask)
         lag_s = round(time.time() - due, 6)
         row = Row(int(step.id), share.place, Fate.UNREACHED, round(due - share.clock_offset, 6), 0, lag_s, 0)
         try:
