@@ -8,7 +8,11 @@ import psutil
 import pytest
 
 from assay import render
+from assay.audit.loop import wait_for
 from assay.probes.framework.session import Progress
+from assay.records import Ask
+from assay.scenarios import Scenario, Step
+from assay.traffic.pressure import Load, Pressure
 
 
 def levels(result):
@@ -44,6 +48,23 @@ def test_an_open_loop_counts_from_when_a_request_was_due_and_owns_up_to_a_late_c
     result = soaked(able().url, requests=60, rate=200, progress=Stalls())
     assert levels(result)[0]["ttft_ms"]["p99"] > 200
     assert "the client fell behind" in result.find("load.client").summary
+
+
+@pytest.mark.parametrize("pressure", [Pressure(), Pressure(rate=20, burstiness=1e6)], ids=["trace", "rate"])
+def test_a_request_is_written_before_it_is_due_and_never_leaves_early(pressure):
+    moments = []
+
+    def prepare(step):
+        async def send(watch, due):
+            moments.append((written, due, time.time()))
+
+        written = time.time()
+        return send
+
+    sessions = ((at / 20, Scenario(steps=(Step(str(at), Ask.chat("")),))) for at in range(4))
+    wait_for(Load(pressure, prepare).play(sessions))
+    assert len(moments) == 4 and all(due <= left for _, due, left in moments)
+    assert any(written < due for written, due, _ in moments)
 
 
 def test_two_arms_get_the_same_traffic(able, soaked):

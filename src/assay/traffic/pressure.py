@@ -88,6 +88,8 @@ class Load:
             await self._change()
         gaps, due = random.Random(self.pressure.seed), time.time()
         while True:
+            if rate:
+                due += gaps.gammavariate(shape, 1 / (rate * shape))
             while not rate and self._in_flight >= (self.pressure.concurrency or 0):
                 await self._change()
             while not self._ready:
@@ -100,7 +102,6 @@ class Load:
                 else:
                     return
             if rate:
-                due += gaps.gammavariate(shape, 1 / (rate * shape))
                 await _sleep_until(due)
             self._in_flight += 1
             self._ready.popleft().set_result(due if rate else time.time())
