@@ -13,7 +13,7 @@ from assay.traffic.load import COMMON_WORDS, TASK, Filler, Traffic, counting, nu
 LONGEST_DOCUMENT_TOKENS = 6000  # several chunks of prefill on any usual server
 _SHORTEST_DOCUMENT_TOKENS = 200
 _SYSTEM_PROMPTS, _SYSTEM_TOKENS = 4, 48
-_FIRST_COUNT, _LONG_COUNT = 100, 24  # numbers; the first outlasts the prefill of the longest document
+FIRST_COUNT, _LONG_COUNT = 100, 24  # numbers; the first outlasts the prefill of the longest document
 _TOKENS_A_NUMBER, _SPARE_TOKENS = 6, 16
 _SHORT_ANSWER_TOKENS = 32
 _PAUSES_S = (0, 0, 0, 0.02, 0.2)
@@ -42,6 +42,7 @@ class _Task(NamedTuple):
 
 class Agents(Traffic):
     most_turns = 4
+    first_count = FIRST_COUNT  # On a server that decodes slowly, fewer numbers last long enough.
 
     def __init__(self, seed: int, filler: Filler, usual: Ask, window: int, tools: bool) -> None:
         """`usual` has the fields of every ask. Its limit is the room to reason."""
@@ -113,7 +114,7 @@ class _Session:
         shortest = min(_SHORTEST_DOCUMENT_TOKENS, longest)
         tokens = round(shortest * (longest / shortest) ** (self._shape.random() ** 8))
         is_first = self._index == 0
-        self._add(self._count(_FIRST_COUNT if is_first else _LONG_COUNT))
+        self._add(self._count(self._agents.first_count if is_first else _LONG_COUNT))
         document = self._planted(self._recall(), longest if is_first else tokens)
         self._add(document, 0, history=(), after_tokens=1)
         self._add(self._any_task(), 1)

@@ -6,12 +6,9 @@ from dataclasses import asdict
 from msgspec.structs import replace
 
 from assay.oracles.checks import Check, Observation
-from assay.oracles.confirmation import Decision
 from assay.oracles.departure import SLIP_CHANCE
 from assay.probes.framework import ArmView, tally
-from assay.probes.framework.control import decision, outcome_of, was_retried
 from assay.probes.framework.tally import smallest_rate_seen
-from assay.probes.load import fresh_tries
 from assay.probes.load.circumstances import in_common
 from assay.probes.load.examination import Found
 from assay.probes.load.ledger import Fate, Row
@@ -38,9 +35,8 @@ def _convicted(survey: Survey) -> tuple[list[Case], str]:
     distinct = survey.fates[Fate.RIGHT] + len(survey.cases) - len(survey.found(Found.UNKNOWN))
     if anytime_interval(len(departing), distinct, confidence)[0] > SLIP_CHANCE:
         return departing, "more than rounding explains"
-    trials = fresh_tries.trials(survey.arm)
-    if (decided := decision(survey.arm, fresh_tries.DOUBT, trials)) is Decision.CONFIRMED:
-        return survey.doubtful, str(outcome_of(decided, "that load lost known answers", trials))
+    if survey.tried_afresh.confirmed:
+        return survey.doubtful, survey.tried_afresh.confirmed
     return [], ""
 
 
@@ -117,9 +113,8 @@ def _right(finding: Finding, survey: Survey) -> Finding:
 
 def _undecided(finding: Finding, survey: Survey) -> Finding | None:
     """Where replies may well be wrong, and nothing has cleared them."""
-    tried = decision(survey.arm, fresh_tries.DOUBT, fresh_tries.trials(survey.arm))
-    is_open = was_retried(survey.arm, fresh_tries.DOUBT) and tried in (Decision.SUSPICIOUS, Decision.PENDING)
-    cases, how = survey.doubtful if is_open else survey.unsettled, "were wrong under load and right alone"
+    cases = survey.doubtful if survey.tried_afresh.is_open else survey.unsettled
+    how = "were wrong under load and right alone"
     if not cases and survey.view.options.is_soak and not survey.fates[Fate.RIGHT]:
         cases, how = survey.unexplained, "differ from their controls, with no logprobs to say why"
     if not cases:

@@ -10,7 +10,7 @@ from assay.oracles.departure import JUDGED_TOKENS, Generation, Scored
 from assay.oracles.near_ties import difference, divergence
 from assay.oracles.rescoring import gap_to_best
 from assay.probes.framework import Arm, ArmView, cold_scores
-from assay.probes.framework.rescoring import reply_tokens
+from assay.probes.framework.rescoring import ask_for_prompt, generation, reply_tokens
 from assay.probes.load.arrival import CODES, digest_of, has_its_answer
 from assay.records import Kind, Reply
 from assay.traffic.load import TASK
@@ -67,13 +67,10 @@ async def rescore(arm: Arm, reference: Arm, reply: Reply, control: Reply) -> Non
         or cold_scores.cannot_score(reference.view)
     ):
         return
-    if not (reply.prompt_token_ids or control.prompt_token_ids):
-        key = _prompt_key(reply)
-        if rendered := await arm.render(f"{key}/text", reply.ask):
-            await arm.send(key, arm.dialect.scoring.tokenize(arm, rendered))
-    for generation, start in _generations(arm.view, reply, control):
-        await cold_scores.score(reference, generation, start)
-        scored = _scored(arm.view, reference.view, generation, start)
+    await ask_for_prompt(arm, reference, _with_the_prompt(reply, control))
+    for tokens, start in _generations(arm.view, reference.view, reply, control):
+        await cold_scores.score(reference, tokens, start)
+        scored = _scored(arm.view, reference.view, tokens, start)
         if not scored or not _nats(scored):
             return
 
@@ -102,7 +99,7 @@ def examine(arm: ArmView, reference: ArmView, reply: Reply, control: Reply | Non
 
 
 def _by_scores(arm: ArmView, reference: ArmView, reply: Reply, control: Reply) -> tuple[float, str] | None:
-    scores = [_scored(arm, reference, *generation) for generation in _generations(arm, reply, control)]
+    scores = [_scored(arm, reference, *one) for one in _generations(arm, reference, reply, control)]
     own, of_control = [*scores, None, None][:2]
     if own is None:
         return None
@@ -132,24 +129,25 @@ def _nats(scored: Scored) -> float:
     return max((sum(gaps.get(at + on, 0) for on in range(JUDGED_TOKENS)) for at in gaps), default=0.0)
 
 
-def _scored(arm: ArmView, reference: ArmView, generation: Generation, start: int) -> Scored | None:
-    scored = cold_scores.scored(reference, generation, start)
+def _scored(arm: ArmView, reference: ArmView, tokens: Generation, start: int) -> Scored | None:
+    scored = cold_scores.scored(reference, tokens, start)
     if not isinstance(scored, Scored):
         return None
     return scored.without(words.END_ID) if arm.server.canary else scored
 
 
-def _generations(arm: ArmView, reply: Reply, control: Reply) -> Iterator[tuple[Generation, int]]:
+def _generations(
+    arm: ArmView, reference: ArmView, reply: Reply, control: Reply
+) -> Iterator[tuple[Generation, int]]:
     """The reply's and then the control's, each with the place at which the two part."""
-    tokenized = arm.reply(_prompt_key(reply))
-    prompt = reply.prompt_token_ids or control.prompt_token_ids
-    prompt = prompt or (arm.dialect.scoring.tokenized(tokenized) if tokenized and tokenized.ok else None)
+    known = generation(arm, reference, _with_the_prompt(reply, control))
     own, other = reply_tokens(arm, reply), reply_tokens(arm, control)
-    if prompt and own and other and reply.usage.prompt_tokens in (None, len(prompt)):
+    if known and own and other and reply.usage.prompt_tokens in (None, len(known.prompt)):
         shared = next((at for at, pair in enumerate(zip(own, other, strict=False)) if pair[0] != pair[1]), 0)
-        yield Generation(prompt, own, {}, reply.id), shared
-        yield Generation(prompt, other, {}, control.id), shared
+        yield Generation(known.prompt, own, {}, reply.id), shared
+        yield Generation(known.prompt, other, {}, control.id), shared
 
 
-def _prompt_key(reply: Reply) -> str:
-    return f"prompt/{digest_of(reply.ask)}"
+def _with_the_prompt(reply: Reply, control: Reply) -> Reply:
+    """The two share a prompt, so one that came with its token ids saves asking for them."""
+    return control if control.prompt_token_ids and not reply.prompt_token_ids else reply

@@ -1,12 +1,13 @@
 """Confirms a doubt that no one reply proves: its surroundings again in other words, at once and alone."""
 
 from itertools import count
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from assay.oracles.confirmation import Trial
+from assay.oracles.confirmation import Decision, Trial
 from assay.probes.framework import Arm, ArmView
-from assay.probes.framework.control import confirm
+from assay.probes.framework.control import confirm, decision, outcome_of, was_retried
 from assay.probes.load.arrival import has_its_answer
 from assay.probes.load.circumstances import surroundings
 from assay.probes.load.ledger import Row
@@ -14,7 +15,7 @@ from assay.probes.load.setting_up import Source
 from assay.probes.load.share import with_codes
 from assay.records import Kind
 
-DOUBT = "doubt"
+_DOUBT = "doubt"
 _WHOLE = "whole/"  # begins the key of a note: that try was sent in full
 
 
@@ -32,10 +33,23 @@ async def send(arm: Arm, source: Source, doubtful: Row) -> None:
         if arm.view.note(f"{_WHOLE}{number}") is None:
             arm.note(f"{_WHOLE}{number}", True)
 
-    await confirm(arm, DOUBT, send_try, lambda: trials(arm.view))
+    await confirm(arm, _DOUBT, send_try, lambda: _trials(arm.view))
 
 
-def trials(arm: ArmView) -> list[Trial]:
+class Result(NamedTuple):
+    confirmed: str | None  # how, in words
+    is_open: bool  # tries were sent, and they neither confirm the doubt nor clear it
+
+
+def result(arm: ArmView) -> Result:
+    trials = _trials(arm)
+    decided = decision(arm, _DOUBT, trials)
+    if decided is Decision.CONFIRMED:
+        return Result(str(outcome_of(decided, "that load lost known answers", trials)), False)
+    return Result(None, was_retried(arm, _DOUBT) and decided in (Decision.SUSPICIOUS, Decision.PENDING))
+
+
+def _trials(arm: ArmView) -> list[Trial]:
     """A try is wrong if it has fewer known answers at once than one by one. Its control, if it has more."""
     found = [Trial(wrong=True)]
     for number in count(1):

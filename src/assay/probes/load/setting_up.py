@@ -8,12 +8,13 @@ import msgspec
 from msgspec import Struct
 
 from assay.probes.framework import Arm, Session
+from assay.probes.framework.pilot import PILOT
 from assay.probes.framework.thinking import quiet_mode
 from assay.probes.load.options import Options
 from assay.probes.load.stages import Stage, plan, sessions_of
 from assay.promptfiles.asks import prompt_ask
 from assay.records import Ask, Kind
-from assay.traffic.agents import Agents
+from assay.traffic.agents import FIRST_COUNT, Agents
 from assay.traffic.load import Filler, Traffic
 from assay.traffic.own_prompts import OwnPrompts
 from assay.traffic.trace_files import read_trace
@@ -21,6 +22,8 @@ from assay.traffic.trace_replay import Scale, TraceReplay
 
 SETUP, TRACE = "setup", "trace"  # notes
 _USUAL_WINDOW_TOKENS = 8192  # of a server that does not state its own
+# The first count must last in time, while the document travels, and in steps, while it is read in chunks.
+_LASTING_S, _FEWEST_NUMBERS, _FEWEST_TOKENS_A_NUMBER = 0.75, 40, 2
 _MEASURED_WORDS = (12, 252)
 _TOOL_STEPS = (16, 17)  # in the first session of agents that has tools: the call, and the turn after it
 
@@ -31,6 +34,7 @@ class Setup(Struct, frozen=True):
     tools: bool
     tokens_a_word: float = 1.0
     template_tokens: int = 0
+    first_count: int = FIRST_COUNT
 
 
 class TraceFacts(Struct, frozen=True):
@@ -63,7 +67,9 @@ class Source:
 
     def agents(self, attempt: int = 0) -> Agents:
         window = self.setup.window or _USUAL_WINDOW_TOKENS
-        return Agents(self.session.fresh(attempt), self._filler, self.usual, window, self.setup.tools)
+        agents = Agents(self.session.fresh(attempt), self._filler, self.usual, window, self.setup.tools)
+        agents.first_count = self.setup.first_count
+        return agents
 
     def traffic(self, attempt: int = 0) -> Traffic:
         session, setup, options = self.session, self.setup, self.session.options
@@ -118,7 +124,18 @@ async def _measure(session: Session[Options], usual: dict[str, Ask], canary: boo
         agents = Source(session, Setup(stages, window, True), usual[arm.name], canary).agents(attempt=-1)
         for number in _TOOL_STEPS:  # The `tools` probe judges a server that cannot do this even when idle.
             tools = tools and (await arm.ask(f"tools/{number}", agents.step(number).ask, Kind.CONTROL)).ok
-    return Setup(stages, window, tools)
+    first_count = FIRST_COUNT if session.options.is_soak else max(map(_lasting_count, session.arms))
+    return Setup(stages, window, tools, first_count=first_count)
+
+
+def _lasting_count(arm: Arm) -> int:
+    """So many numbers are still being written when the longest document has arrived and been read."""
+    pilot = arm.view.of_probe(PILOT).reply("first")
+    if not (pilot and pilot.timing and pilot.timing.last_token_s > pilot.timing.first_token_s):
+        return FIRST_COUNT
+    tokens = (pilot.usage.completion_tokens or FIRST_COUNT) - 1
+    tokens_per_s = tokens / (pilot.timing.last_token_s - pilot.timing.first_token_s)
+    return min(max(round(_LASTING_S * tokens_per_s / _FEWEST_TOKENS_A_NUMBER), _FEWEST_NUMBERS), FIRST_COUNT)
 
 
 async def _count_tokens(arm: Arm, usual: dict[str, Ask], canary: bool) -> tuple[float, int]:

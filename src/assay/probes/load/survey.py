@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from assay.probes.framework import ArmView, View, cold_scores
+from assay.probes.load import fresh_tries
 from assay.probes.load.examination import Examined, Found, control_key, examine, proof_nats, sent_alone
 from assay.probes.load.ledger import SENT, Fate, Row, rows
 from assay.probes.load.options import Options
@@ -15,6 +16,7 @@ _NAMED = 20  # rows of each kind that a finding may cite
 _SHORT_SUSPECTS = 16  # of the burst of a short load
 _SAMPLE, _SHORT_SAMPLE = 32, 2  # of the replies that have their known answer
 _SAMPLE_TOKENS = 1500  # of output. They are asked for again one by one, which is slow for long replies.
+_SHORT_SAMPLE_TOKENS = 48  # of each reply, which all but the long counts stay under
 _NOISY_REPLIES = 3  # So many departures under the floor of proof show how far rounding reaches.
 
 
@@ -70,12 +72,13 @@ class Survey:
     @property
     def chosen(self) -> list[Row]:
         """What is examined, the heaviest load first."""
-        suspects, sample = self._suspects[::-1], _SAMPLE
+        suspects, right, sample = self._suspects[::-1], self._right, _SAMPLE
         if not self.view.options.is_soak:
             quiet = [row for row in suspects if row.stage == 0]
             most = len(suspects) if self.view.settings.thorough else _SHORT_SUSPECTS
             suspects, sample = [row for row in suspects if row.stage][:most] + quiet, _SHORT_SAMPLE
-        right = self._right[:: -max(len(self._right) // sample, 1)][:sample]
+            right = [row for row in right if (row.output_tokens or 0) <= _SHORT_SAMPLE_TOKENS] or right
+        right = right[:: -max(len(right) // sample, 1)][:sample]
         written = accumulate((row.output_tokens or 0 for row in right), initial=0)
         affordable = [row for row, before in zip(right, written, strict=False) if before < _SAMPLE_TOKENS]
         return self._refused + suspects + affordable
@@ -115,6 +118,10 @@ class Survey:
     @property
     def doubtful(self) -> list[Case]:
         return [case for case in self.found(Found.DEPARTS, Found.LOST) if not self.is_proof(case)]
+
+    @cached_property
+    def tried_afresh(self) -> fresh_tries.Result:
+        return fresh_tries.result(self.arm)
 
     @property
     def unsettled(self) -> list[Case]:
