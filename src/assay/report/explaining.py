@@ -118,7 +118,9 @@ def _of_check(check: Check) -> Explanation:
     rule = next((rule for rule in all_rules() if rule.check.id == check.id), None)
     if rule and not how:
         how = f"{_ANY_RULE} {inspect.getdoc(rule.of_one_choice) or ''}".strip()
-    speculation = f"\n\nOn a server that speculates: {check.speculation_cause}" if check.speculation_cause else ""
+    speculation = (
+        f"\n\nOn a server that speculates: {check.speculation_cause}" if check.speculation_cause else ""
+    )
     effect = Effect.ON_REQUEST if check.blame is Blame.EXTENSION else Effect.GATES
     return Explanation(check.id, check.expected, how, check.cause + speculation, effect)
 

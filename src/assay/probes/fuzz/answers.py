@@ -12,7 +12,7 @@ from assay.probes.fuzz.playing import Oracle, Playing, Unsent
 from assay.records import Ask, Ending, Reply, Turn, excerpt
 from assay.traffic.generator.asks import CONTINUES_LAST_TURN, Draft
 from assay.traffic.generator.dimensions import CALL, COPY, COUNT, JSON, RECALL, WINDOW, without_neutral
-from assay.traffic.generator.tasks import COUNT_SEPARATOR
+from assay.traffic.generator.tasks import COUNT_SEPARATOR, NOTE_TOOL
 
 ANSWER = Check(
     "fuzz.answer",
@@ -57,7 +57,8 @@ def _mistake(choice: Reply, task: str, answer: str) -> Outcome:
         return Skipped("the limit came before the end of the answer")
     if task == RECALL:
         return missed(choice, [answer])
-    written = [call.arguments for call in choice.tool_calls] if task == CALL else [choice.answer]
+    notes_first = sorted(choice.tool_calls, key=lambda call: call.name != NOTE_TOOL)
+    written = [call.arguments for call in notes_first] if task == CALL else [choice.answer]
     if not written:
         return Wrong(f"no call came, but {excerpt(choice.answer.strip(), 50)}")
     got, wanted = (

@@ -2,26 +2,26 @@
 
 import time
 from collections.abc import Iterator
-from functools import partial
-from itertools import chain, count, repeat
+from itertools import count
 from typing import Annotated
 
 from msgspec import Struct
 
 from assay.client.request_schema import ASK_FOR_SCHEMA
 from assay.probes.framework import Session
-from assay.probes.framework.session import each
 from assay.probes.fuzz.causes import PLAN
 from assay.probes.fuzz.examining import Examiner
 from assay.probes.fuzz.survey import survey
 from assay.settings import flag
+from assay.traffic.generator.abilities import Abilities, Company
 from assay.traffic.generator.covering import Covering
 from assay.traffic.generator.dimensions import Case
+from assay.traffic.player import each, together
 
 SCHEMA_KEY = "survey/schema"
 MOST_CASES = 1_000_000
-# So many are chosen together, so that they can be sent together. The first of all is a long reply.
-_FIRST_ROUND_CASES, _ROUND_CASES = 24, 8
+# So many are chosen together, and sent together. With no budget to cut it, the brief set is one round.
+_ROUND_CASES, _BRIEF_ROUND_CASES = 8, 64
 _GENERATING_SHARE = 0.75  # of --minutes; the rest is for the last suspicion, and for shrinking
 
 
@@ -47,11 +47,11 @@ async def collect(session: Session[Options]) -> None:
         if wanted:
             await arm.send(SCHEMA_KEY, ASK_FOR_SCHEMA)
     numbers = iter(range(wanted)) if wanted else count()
-    sizes = chain([_FIRST_ROUND_CASES], repeat(_ROUND_CASES))
-    while cases := _round(covering, numbers, next(sizes)):
-        light = [(key, case) for key, case in cases if all(one.is_light(case) for one in abilities)]
+    size = _ROUND_CASES if wanted or minutes or session.settings.token_budget else _BRIEF_ROUND_CASES
+    smallest = min(abilities, key=lambda one: one.window_tokens)
+    while cases := _round(covering, numbers, size):
         for examiner in examiners:
-            await each(light, partial(_screen, examiner), session.settings.parallel)
+            await _screen_all(examiner, cases, smallest, session.settings.parallel)
         for key, case in cases:
             for examiner in examiners:
                 obstacle = await examiner.examine(key, case)
@@ -68,5 +68,20 @@ def _round(covering: Covering, numbers: Iterator[int], size: int) -> list[tuple[
     return [(f"case{number}", case) for _, number, case in cases]
 
 
-async def _screen(examiner: Examiner, keyed: tuple[str, Case]) -> None:
-    await examiner.screen(*keyed)
+async def _screen_all(
+    examiner: Examiner, cases: list[tuple[str, Case]], abilities: Abilities, parallel: int
+) -> None:
+    """Those that may have no company are played when they are examined."""
+
+    async def screen(company: Company, at_once: int) -> None:
+        chosen = [keyed for keyed in cases if abilities.company(keyed[1]) is company]
+        await each(chosen, lambda keyed: examiner.screen(*keyed), at_once)
+
+    async def screen_short(at_once: int) -> None:
+        await screen(Company.ANY, at_once)
+        await screen(Company.LONG_REPLY, 1)
+
+    if parallel > 1 and any(abilities.company(case) is Company.BACKGROUND for _, case in cases):
+        await together([screen(Company.BACKGROUND, 1), screen_short(parallel - 1)])
+    else:
+        await screen_short(parallel)

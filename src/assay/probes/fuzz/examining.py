@@ -65,9 +65,11 @@ class Examiner:
             problem = await shows(sender, playing)
             if not isinstance(problem, Wrong):
                 continue
-            known = any(self._explains(cause, check, problem, case) for cause in self._causes)
+            known = next((one for one in self._causes if self._explains(one, check, problem, case)), None)
             if oracle and (known or is_explained):
                 self._note(f"{EXPLAINED}{suspect_key(key, oracle)}", True)
+            elif known and check == REFUSED:  # It was chosen before that refusal was known.
+                obstacle = known.needs
             elif not known and (oracle is None or await self._confirms(oracle, sender)):
                 cause = await self._reduce(check, problem, shows, sender)
                 obstacle = obstacle if playing.reply.ok else cause.needs

@@ -1,5 +1,6 @@
 """What the generator must know of a server, so that every request that it makes is valid there."""
 
+from enum import Enum, auto
 from math import prod
 
 from msgspec import Struct
@@ -9,8 +10,17 @@ from assay.traffic.generator.dimensions import TOKEN_IDS, Case, values_of, witho
 
 _PLAIN_CASE_TOKENS = 200  # a short conversation with a tool, and its reply
 _USABLE_SHARE = 0.8  # of the window; lengths are estimates, and some servers share one window among slots
-_LIGHT_SHARE = 0.125
+_LIGHT_SHARE, _BACKGROUND_SHARE = 0.125, 0.5  # Three light cases and a long reply fit in a shared window.
 _MOST_REPEATED_TOKENS = 1000
+
+
+class Company(Enum):
+    """What may run while a case is first played. A suspect is always examined alone."""
+
+    ANY = auto()
+    BACKGROUND = auto()  # It is a long reply, which the others need not wait for.
+    LONG_REPLY = auto()  # Nothing may start between its steps.
+    NONE = auto()
 
 
 class Reasoning(Struct, frozen=True):
@@ -44,10 +54,15 @@ class Abilities(Struct, frozen=True, kw_only=True):
         """No text makes a prompt as short as this."""
         return "prompt_tokens" in case and int(case["prompt_tokens"]) <= self.added_tokens
 
-    def is_light(self, case: Case) -> bool:
-        """It may be played while others are."""
-        has_circumstance = "before" in case or "beside" in case
-        return not has_circumstance and tokens_at_once(case) <= _LIGHT_SHARE * self.window_tokens
+    def company(self, case: Case) -> Company:
+        share = tokens_at_once(case) / self.window_tokens
+        if "beside" in case:
+            return Company.NONE
+        if "before" in case:
+            return Company.LONG_REPLY if share <= _LIGHT_SHARE else Company.NONE
+        if "reply_tokens" in case and share <= _BACKGROUND_SHARE:
+            return Company.BACKGROUND
+        return Company.ANY if share <= _LIGHT_SHARE else Company.NONE
 
 
 def has_control(case: Case) -> bool:

@@ -93,8 +93,6 @@ class Covering:
         reasoning = "on" if ("reasoning", "on") in self.values else ABSENT
         strings = tuple(value.name for value in DIMENSIONS["string"].values if value.brief)
         plain = {"sampling": ABSENT, "reasoning": ABSENT, "place": ABSENT, "tools": ABSENT}
-        # What goes wrong past some length, goes wrong at the longest. Other cases are sent while it runs.
-        yield from _every(task=COUNT, reply_tokens=self._longest("reply_tokens"), **plain)
         # The parsers keep state for each choice, and sampled choices do not keep in step.
         yield from _every(
             task=(COPY, CALL, JSON), stream=_EITHER_WAY, choices="4", reasoning=reasoning, sampling="seeded"
@@ -102,6 +100,7 @@ class Covering:
         # A grammar makes any model write a string, which a parser must then read back.
         in_json = tuple(name for name in strings if name != "control")  # JSON has those only as escapes.
         yield from _every(task=CALL, call="strict-named", string=in_json, stream=_EITHER_WAY)
+        yield from _every(task=CALL, calls="after-empty", stream="on", call=ABSENT, **plain)
         yield from _every(task=COPY, string=strings, stream="on", tools=ABSENT, reasoning=ABSENT)
         # Only an open question shows how tokens are drawn, and only a short answer shows a floor.
         yield from _every(task=OPEN, sampling="unseeded", choices=ABSENT)
@@ -113,11 +112,13 @@ class Covering:
         # The completions route has code of its own to number its choices, and to score its prompt.
         yield from _every(task=RAW, prompt="list", choices="2", stream=_EITHER_WAY, sampling=ABSENT)
         yield from _every(task=RAW, prompt="echoed", logprobs="1", stream=_EITHER_WAY, prompt_tokens=ABSENT)
+        # What goes wrong past some length, goes wrong at the longest.
         document, part = self._longest("document_tokens"), self._longest("part_tokens")
         yield from _every(
             task=RECALL, place=_LONG_PLACES, part_tokens=part, sampling=ABSENT, reasoning=ABSENT
         )
         yield from _every(task=RECALL, document_tokens=document, before="sibling", **plain)
+        yield from _every(task=COUNT, reply_tokens=self._longest("reply_tokens"), **plain)
 
     def _longest(self, dimension: str) -> str:
         lengths = (int(value) for name, value in self.values if name == dimension)

@@ -124,6 +124,16 @@ _WHAT_IS_ASKED = (
         (CALL,),
     ),
     Dimension(
+        "calls",
+        "tools",
+        "each call of a reply keeps its own arguments, whatever those of the others are",
+        (
+            Value("after-empty", SHAPES, needs=TOOLS),
+            *_named(SHAPES, "before-empty after-typed before-typed", needs=TOOLS, brief=False),
+        ),
+        (CALL,),
+    ),
+    Dimension(
         "tools",
         "tools tool_choice parallel_tool_calls",
         "no call is made that the request forbids",

@@ -10,6 +10,7 @@ from assay.traffic.generator.dimensions import CALL, COPY, COUNT, JSON, OPEN, RE
 from assay.traffic.generator.strings import NOUNS
 
 COUNT_SEPARATOR = ", "
+NOTE_TOOL = "save_note"  # whose arguments are a call's known answer
 _SHORT_COUNT = 8  # numbers
 _FEWEST_TOKENS_A_NUMBER = 2  # with its separator
 _OPEN_TOKENS = 32
@@ -31,7 +32,8 @@ def task_of(case: Case, phrase: str, code: str, chance: random.Random) -> Task:
     if kind == COUNT:
         return _count(int(case.get("reply_tokens", 0)), chance)
     if kind == CALL:
-        return _call(case.get("call", ""), phrase, room)
+        task = _call(case.get("call", ""), phrase, room)
+        return _with_another_call(task, case["calls"]) if "calls" in case else task
     if kind == JSON:
         return _json(case.get("schema", "enum"), phrase, room, chance)
     if kind == OPEN:
@@ -55,13 +57,28 @@ def _object(**properties: Schema) -> Schema:
 def _call(how: str, phrase: str, room: int) -> Task:
     strict = how.startswith("strict")
     text: Schema = {"type": "string", "enum": [phrase]} if strict else {"type": "string"}
-    sets: dict[str, Any] = {"tools": (Tool("save_note", "Saves a note.", _object(text=text), strict),)}
+    sets: dict[str, Any] = {"tools": (Tool(NOTE_TOOL, "Saves a note.", _object(text=text), strict),)}
     if how.endswith("named"):
-        sets["required_tool"] = "save_note"
+        sets["required_tool"] = NOTE_TOOL
     if how.endswith("required"):
         sets["tool_choice"] = ToolChoice.REQUIRED
     arguments = json.dumps({"text": phrase}, ensure_ascii=False)
-    return Task(f"Call save_note with exactly these arguments: {arguments}", room, arguments, sets)
+    return Task(f"Call {NOTE_TOOL} with exactly these arguments: {arguments}", room, arguments, sets)
+
+
+def _with_another_call(task: Task, how: str) -> Task:
+    order, _, kind = how.partition("-")
+    typed = _object(times={"type": "integer"}, loud={"type": "boolean"})
+    schema, arguments = (_object(), {}) if kind == "empty" else (typed, {"times": 2, "loud": False})
+    (own,) = task.sets["tools"]
+    bell = Tool("ring_bell", "Rings a bell.", schema, own.strict)
+    rings = f"Call {bell.name} with exactly these arguments: {json.dumps(arguments)}"
+    questions = (rings, task.question) if order == "after" else (task.question, rings)
+    return task._replace(
+        question="Make both calls at once.\n" + "\n".join(questions),
+        answer_tokens=task.answer_tokens + 2 * _SPARE_TOKENS,
+        sets=task.sets | {"tools": (own, bell)},
+    )
 
 
 def _json(kind: str, phrase: str, room: int, chance: random.Random) -> Task:
