@@ -12,6 +12,7 @@ from assay.probes.routes.cases import BARE, CASES, Case
 from assay.records import Api, Breakdown, Reply, excerpt
 
 OWN, AGAIN = "own", "again"  # in a key, in place of an API
+ALONE = "alone/"  # before the key of a request that was sent again, outside any batch
 _NOT_IMPLEMENTED = 501
 
 
@@ -51,7 +52,9 @@ def pairs(arm: ArmView) -> Iterator[Pair]:
             return
         for case in CASES:
             for api in offered:
-                reply, control = (arm.reply(key_of(through, case.name, turn)) for through in (api, OWN))
+                keys = [key_of(through, case.name, turn) for through in (api, OWN)]
+                prefix = ALONE if arm.reply(ALONE + keys[0]) else ""
+                reply, control = (arm.reply(prefix + key) for key in keys)
                 if reply and control:
                     yield Pair(api, case, turn, reply, control)
 
@@ -71,6 +74,10 @@ def text_is_comparable(pair: Pair) -> bool:
 def other_text(reply: Reply, control: Reply) -> str | None:
     got, wanted = said(reply), said(control)
     return f"the answer is {quote_difference(got, wanted)}" if reply.ok and got != wanted else None
+
+
+def text_differs(pair: Pair) -> bool:
+    return text_is_comparable(pair) and other_text(pair.reply, pair.control) is not None
 
 
 def text_trials(arm: ArmView, pair: Pair) -> list[Trial]:

@@ -1,5 +1,6 @@
-"""Sends each case through each API, one request at a time: a batch would change greedy text."""
+"""Sends each case through each API. A batch may change greedy text, so what differs is sent again alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,7 +10,7 @@ from assay.probes.framework.control import confirm
 from assay.probes.framework.thinking import Mode
 from assay.probes.routes import pairs
 from assay.probes.routes.cases import CALL, CASES, Case, dictated_arguments
-from assay.probes.routes.pairs import AGAIN, OWN, Pair, key_of
+from assay.probes.routes.pairs import AGAIN, ALONE, OWN, Pair, key_of
 from assay.records import Api, Kind, Request
 
 _THOROUGH_TURNS = 3
@@ -39,15 +40,28 @@ class _Sender:
         key = key_of(through, case.name, turn, fresh_try)
         await self.arm.record(key, self.request(through, case, turn, fresh_try))
 
+    async def send_together(self, apis: Sequence[str], turn: int) -> None:
+        cases = ((through, case) for case in CASES for through in apis)
+        await self.arm.send_all(
+            (key_of(through, case.name, turn), self.request(through, case, turn)) for through, case in cases
+        )
+
+    async def send_differing_alone(self) -> None:
+        for pair in list(filter(pairs.text_differs, pairs.pairs(self.arm.view))):
+            for through in (OWN, pair.api):
+                key = ALONE + key_of(through, pair.case.name, pair.turn)
+                await self.arm.record(key, self.request(through, pair.case, pair.turn))
+
     async def send_all(self) -> None:
         view = self.arm.view
         for api in pairs.other_apis(view):
             await self.send(api, CASES[0], 0)
         offered = [api for api in pairs.other_apis(view) if not pairs.not_offered(view, api)]
         for turn in range(_THOROUGH_TURNS if self.session.settings.thorough else 1) if offered else ():
-            for case in CASES:
-                for through in (OWN, *offered):
-                    await self.send(through, case, turn)
+            # The controls go first, so that the others meet a cached prompt, which APIs count differently.
+            await self.send_together((OWN,), turn)
+            await self.send_together(offered, turn)
+        await self.send_differing_alone()
         for api in offered:
             sent = [pair for pair in pairs.pairs(view) if pair.api is api and pair.served]
             await self.confirm_call(sent)
@@ -60,8 +74,7 @@ class _Sender:
             await send_controlled(self.arm, lost.reply.key, case, control, pairs.other_call)
 
     async def confirm_text(self, sent: list[Pair]) -> None:
-        comparable = filter(pairs.text_is_comparable, sent)
-        suspects = [pair for pair in comparable if pairs.other_text(pair.reply, pair.control)]
+        suspects = list(filter(pairs.text_differs, sent))
         for pair in suspects[:_TEXT_SUSPECTS]:
             trials = partial(pairs.text_trials, self.arm.view, pair)
             if (
