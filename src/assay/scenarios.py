@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from assay.records import Ask, Kind, Reply, Turn
+from assay.records import Api, Ask, Kind, Reply, Turn
 
 SCENARIO_FORMAT = 1
 _Seconds = Annotated[float, Meta(ge=0, le=1e6)]
@@ -28,6 +28,16 @@ class Expectation(StrEnum):
     JSON_ARGUMENTS = "json_arguments"
     WHOLE_PROMPT = "whole_prompt"
     EXPECTED_TEXTS = "expected_texts"
+    TRUE_ENDING = "true_ending"
+    WITHIN_FILTERS = "within_filters"
+    SPELT_TEXT = "spelt_text"
+    NOT_STUCK = "not_stuck"
+    VARIED = "varied"
+    SAME_PROMPT = "same_prompt"
+    SAME_REPLY = "same_reply"
+
+
+_NEED_ANOTHER_STEP = (Expectation.SAME_PROMPT, Expectation.SAME_REPLY)
 
 
 class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -38,6 +48,7 @@ class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     kind: Kind = Kind.TRIAL
     tags: dict[str, Any] = {}  # stored with the exchange, and never sent
     evidence: bool = True  # asks for token ids and the rendered prompt, which costs the server time
+    api: Api | None = None  # it goes through this one, whatever the run's is
 
     at_s: _Seconds | None = None  # it starts this long after the scenario does, or after `after` ends
     after: str | None = None  # the id of an earlier step
@@ -47,10 +58,21 @@ class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     cancel_after_tokens: _Count | None = None
     cancel_after_s: Annotated[float, Meta(gt=0, le=1e6)] | None = None
 
-    # The `scenario` probe judges by these three.
+    # The `scenario` probe judges by these.
     expects: tuple[_Text, ...] = ()  # texts that the answer must hold
+    answer: _Text | None = None  # all that the answer, or the arguments of its call, must be
     control: str | None = None  # the id of a step whose reply this one's must be equivalent to
     holds: tuple[Expectation, ...] = ()
+    compared_with: str | None = None  # the id of the step beside whose reply `holds` judges this one's
+
+    @property
+    def has_known_answer(self) -> bool:
+        return bool(self.expects or self.answer)
+
+    @property
+    def counterpart(self) -> str | None:
+        """The step that this one is held against."""
+        return self.control or self.compared_with
 
     @property
     def is_cancelled(self) -> bool:
@@ -100,6 +122,7 @@ class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
         def copied(step: Step) -> Step:
             links = {"id": step.id, "after": step.after, "control": step.control}
+            links["compared_with"] = step.compared_with
             renamed = {field: prefix + name for field, name in links.items() if name is not None}
             if seed_shift and step.ask.seed is not None:
                 step = replace(step, ask=step.ask.but(seed=(step.ask.seed + seed_shift) % _SEEDS))
@@ -146,12 +169,16 @@ def _problem(step: Step, earlier: dict[str, Step]) -> str | None:
 
 
 def _problem_of_judging(step: Step, steps: dict[str, Step]) -> str | None:
-    if step.is_cancelled and (step.expects or step.control is not None):
+    if step.is_cancelled and (step.has_known_answer or step.control is not None):
         return "is cancelled, so it can have neither `expects` nor `control`"
     if step.is_cancelled and step.holds:
         return "is cancelled, so it cannot have `holds`"
-    if Expectation.EXPECTED_TEXTS in step.holds and not step.expects:
-        return "holds `expected_texts`, so it needs `expects`"
+    if Expectation.EXPECTED_TEXTS in step.holds and not step.has_known_answer:
+        return "holds `expected_texts`, so it needs `expects` or `answer`"
+    if step.compared_with is None and (lone := set(step.holds) & set(_NEED_ANOTHER_STEP)):
+        return f"holds `{min(lone)}`, so it needs `compared_with`"
+    if step.compared_with is not None and step.compared_with not in steps.keys() - {step.id}:
+        return f"is `compared_with` {step.compared_with!r}, which is no other step"
     if idle := next((text for text in step.expects if not text.strip(_FORMATTING)), None):
         return f"expects {idle!r}, which every answer holds, since formatting is ignored"
     if step.control is None:

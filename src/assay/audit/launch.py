@@ -4,7 +4,9 @@ import contextlib
 import http.client
 import json
 import os
+import re
 import select
+import shlex
 import signal
 import socket
 import subprocess
@@ -12,6 +14,7 @@ import sys
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from assay.client.masking import KnownKeys, command_keys, environment_keys
@@ -23,6 +26,7 @@ PORT = "{port}"
 """Stands for the chosen port in a command's arguments and environment values."""
 
 _MARK = "ASSAY_LAUNCH_ID"
+_VARIABLE = re.compile(r"[A-Za-z_]\w*=")
 _KEEPER = Path(__file__).with_name("keeper.py")
 
 
@@ -37,6 +41,21 @@ class ServerCrashed(ServerError):
 def engine_command(model: str, *options: str) -> list[str]:
     """The command of the embedded engine, in this interpreter."""
     return [sys.executable, "-m", "assay", "serve", model, "--port", PORT, *options]
+
+
+def leading_variables(command: Sequence[str]) -> list[str]:
+    return list(takewhile(_VARIABLE.match, command))
+
+
+def command_words(command: str | Sequence[str], what: str) -> list[str]:
+    """A user's command that starts a server, which may begin with NAME=value. `what` names it in an error."""
+    try:
+        words = shlex.split(command) if isinstance(command, str) else list(command)
+    except ValueError as error:
+        raise InputError(f"{what} cannot be split into words ({error}). Check its quotes.") from error
+    if words == leading_variables(words) or not any(PORT in word for word in words):
+        raise InputError(f"{what} must start a server, with {PORT} where its port goes.")
+    return words
 
 
 def log_tail(log: Path, lines: int = 20, *, keys: KnownKeys | None = None) -> str:
@@ -115,6 +134,7 @@ def launch(
     *,
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
+    port: int | None = None,
     append: bool = False,
     wait: bool = True,
     ready_timeout_s: float = 600.0,
@@ -124,8 +144,8 @@ def launch(
 ) -> Iterator[Server]:
     """Run `command`, without a shell, for the length of the block. `env` adds to Assay's own environment.
 
-    `PORT` is replaced by a free port, and `log` is overwritten unless `append`. To start servers side by
-    side, enter each with `wait=False` and then call `wait_ready` on each. Raises `ServerCrashed`.
+    `PORT` is replaced by `port` or a free one, and `log` is overwritten unless `append`. To start servers
+    side by side, enter each with `wait=False` and then call `wait_ready` on each. Raises `ServerCrashed`.
     The keys in `hide`, in the command and in the environment are masked in the log.
     """
     if not hasattr(os, "fork"):
@@ -133,7 +153,7 @@ def launch(
     log.parent.mkdir(parents=True, exist_ok=True)
     log.open("ab" if append else "wb").close()
     mark = uuid.uuid4().hex
-    with _reserved_port() as port:
+    with contextlib.nullcontext(port) if port else _reserved_port() as port:
         arguments = [argument.replace(PORT, str(port)) for argument in command]
         added = {name: value.replace(PORT, str(port)) for name, value in (env or {}).items()}
         in_variables = environment_keys(os.environ) + environment_keys(added, for_server=True)

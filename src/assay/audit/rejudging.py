@@ -11,8 +11,8 @@ from assay.audit.judging import judge_run
 from assay.audit.replay import load
 from assay.audit.runner import check
 from assay.audit.shrinking.charges import Charge, charges
+from assay.audit.shrinking.failures import is_failure
 from assay.audit.shrinking.history import api_of, generates, steps_of
-from assay.audit.shrinking.shrink import is_failure
 from assay.audit.shrinking.writing import shortest_audit
 from assay.audit.tries import refuse_unknown_check
 from assay.errors import InputError

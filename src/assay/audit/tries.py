@@ -16,7 +16,9 @@ from assay.audit import collection
 from assay.audit.budget import Budget, OutOfTokens
 from assay.audit.pairing import new_manifest
 from assay.audit.pilot import pilot
+from assay.audit.relaunching import Relauncher
 from assay.audit.target import Target, known_keys
+from assay.client.transfer import CannotConnect
 from assay.client.transport import Transport
 from assay.errors import ServerError, UnknownName
 from assay.evidence.run import Run
@@ -28,13 +30,14 @@ from assay.probes.framework import Arm
 from assay.probes.framework.pilot import PILOT
 from assay.probes.framework.session import MARKER, Progress, Throttled, Unresponsive
 from assay.probes.framework.sweep import ISOLATED
-from assay.records import CANDIDATE, Ask, Kind, Reply
+from assay.records import CANDIDATE, Ask, Breakdown, Kind, Reply
 from assay.scenarios import MOST_PLAYINGS, Expectation, Scenario
 from assay.settings import Settings
 
 _MISS_CHANCE = 0.01  # that a server with the fault gets through all its playings
 _Z = 1.645  # one-sided 95%
 _ERROR_CHARACTERS = 40  # enough to tell one error from another
+_SIGNS_OF_DEATH = (Breakdown.BROKEN_CONNECTION, Breakdown.CUT_OFF)
 _MOST_SUSPECTS = 3  # of one playing; each costs requests, and a weak model makes many
 
 
@@ -91,8 +94,9 @@ def refuse_unknown_check(scenario: Scenario) -> None:
 
 
 class Tester:
-    def __init__(self, arm: Arm) -> None:
+    def __init__(self, arm: Arm, relauncher: Relauncher | None = None) -> None:
         self.arm, self._settings, self._number = arm, arm.settings, 0
+        self._relauncher, self._server_is_suspect = relauncher, False
 
     async def alone(self, ask: Ask) -> Reply:
         """The ask as it stands, in the plainest circumstance."""
@@ -105,8 +109,15 @@ class Tester:
         self._number += 1
         arm, prefix, serial = self.arm, probe.tried(self._number), secrets.randbelow(10**9)
         arm.settings = probe.verbatim(self._settings) if scenario.verbatim else self._settings
-        await arm.play(scenario.again(prefix, seed_shift, serial))
+        if self._relauncher:
+            self._relauncher.revive(self._server_is_suspect)
+        try:
+            await arm.play(scenario.again(prefix, seed_shift, serial))
+        except (CannotConnect, Unresponsive):
+            if self._relauncher is None:
+                raise
         replies = {step.id: reply for step in scenario.steps if (reply := arm.reply_to(prefix + step.id))}
+        self._server_is_suspect = any(reply.breakdown in _SIGNS_OF_DEATH for reply in replies.values())
         tried = Try(replies, serial)
         for check, reply, wrong in self._breaches(scenario, prefix, list(replies.values())):
             return replace(tried, wrong=wrong, check=check, culprit=reply)
@@ -156,7 +167,9 @@ def leaked(reply: Reply, others: list[Reply]) -> Wrong | None:
 
 def _unserved(scenario: Scenario, replies: dict[str, Reply]) -> str | None:
     for step in scenario.steps:
-        reply = replies[step.id]
+        reply = replies.get(step.id)
+        if reply is None:
+            return f"the server had ended before the step {step.id!r}"
         if not (reply.ok or step.is_cancelled or Expectation.REFUSAL in step.holds):
             return f"the step {step.id!r} was not served ({reply.failure})"
     return None
@@ -168,7 +181,12 @@ STOPS = (ServerError, OutOfTokens, Throttled, Unresponsive)
 
 @contextlib.asynccontextmanager
 async def connect(
-    target: Target, settings: Settings, progress: Progress, *, typed: bool = True
+    target: Target,
+    settings: Settings,
+    progress: Progress,
+    *,
+    typed: bool = True,
+    relauncher: Relauncher | None = None,
 ) -> AsyncIterator[Tester]:
     """Runs the pilot, and holds every request to the caps on tokens and on requests in flight."""
     hidden = known_keys(settings, [target]).distinctive
@@ -186,4 +204,4 @@ async def connect(
             record.server = await pilot(Arm(run, PILOT, CANDIDATE, transport, progress, pacer))
         except (OutOfTokens, Throttled, Unresponsive) as error:
             raise ServerError(f"The pilot did not finish: {error}.") from error
-        yield Tester(Arm(run, probe.PROBE.name, CANDIDATE, transport, progress, pacer))
+        yield Tester(Arm(run, probe.PROBE.name, CANDIDATE, transport, progress, pacer), relauncher)

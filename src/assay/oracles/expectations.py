@@ -1,18 +1,23 @@
 """What a step's `holds` asks of its reply. Each restates, for one reply, a check that a probe makes."""
 
 import re
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
-from assay.chat.json_text import is_json_object
+import msgspec
+
+from assay.chat.json_text import canonical, is_json_object, load
 from assay.chat.reasoning import KNOWN_TAGS
+from assay.oracles import restatements
 from assay.oracles.checks import NOT_APPLICABLE, RIGHT, Outcome, Skipped, Wrong
+from assay.oracles.equivalence import quote_difference, trimmed
 from assay.oracles.known_answers import missed
 from assay.oracles.schemas import is_judgeable
 from assay.records import Ending, Reply, excerpt
-from assay.scenarios import Expectation
+from assay.scenarios import Expectation, Step
 
 _CLOSING_WORDS = 12  # A server may end a thought with a phrase of its own.
+_PROSE = ("content", "text", "prompt", "description", "arguments")
 _PRINTED_VALUE = re.compile(r"\bNone\b|\[\{'type'")
 
 
@@ -77,16 +82,49 @@ def _whole_prompt(reply: Reply) -> Outcome:
         for printed in _PRINTED_VALUE.findall(prompt):
             if printed not in ask.text + str(ask.tools):
                 return Wrong(f"the prompt holds {printed!r}, which no turn does", "printed")
-    words = len(ask.text.split())
+    words = len(" ".join(_prose(msgspec.to_builtins(ask))).split())
     if tokens and tokens < words:  # Each word takes at least a token.
-        return Wrong(f"the turns hold {words} words, and the prompt only {tokens} tokens", "short")
+        return Wrong(f"the request holds {words} words, and the prompt only {tokens} tokens", "short")
     return RIGHT if tokens or prompt else Skipped("the server shows nothing of its prompt")
 
 
+def _prose(value: Any, name: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield from _prose(member, key)
+    elif isinstance(value, list | tuple):
+        for member in value:
+            yield from _prose(member)
+    elif isinstance(value, str) and name in _PROSE:
+        yield value
+
+
+def _other_answer(reply: Reply, wanted: str) -> Wrong | None:
+    """White space does not count, nor does the order of a JSON object, nor what the limit cut off."""
+    got = reply.tool_calls[0].arguments if reply.tool_calls else trimmed(reply.answer)
+    cut = reply.ending is Ending.LIMIT
+    if is_json_object(wanted):
+        is_right = canonical(load(got)) == canonical(load(wanted)) if is_json_object(got) else cut
+    else:
+        own, whole = "".join(got.split()), "".join(wanted.split())
+        is_right = whole.startswith(own) if cut else own == whole
+    return RIGHT if is_right else Wrong(f"the answer is {quote_difference(got, wanted)}")
+
+
+def unexpected(reply: Reply, step: Step) -> Wrong | None:
+    """By the step's `expects` and `answer`."""
+    if step.expects and (lost := missed(reply, step.expects)):
+        return lost
+    others = (_other_answer(choice, step.answer) for choice in reply.each_choice if step.answer)
+    return next(filter(None, others), RIGHT)
+
+
 class Restated(NamedTuple):
-    judge: Callable[[Reply], Outcome]
+    judge: Callable[..., Outcome]
     checks: tuple[str, ...]  # those whose failures it can show
     depends_on_model: bool = False  # another prompt may make a healthy server fail it
+    needs_logprobs: bool = False
+    compares: bool = False  # `judge` takes the whole reply and another one, and not each choice
 
 
 RESTATED = {
@@ -96,16 +134,35 @@ RESTATED = {
     Expectation.THINKING_BUDGET: Restated(_thinking_budget, ("reasoning.budget",)),
     Expectation.REFUSAL: Restated(_refusal, ("structured.invalid_schema",)),
     Expectation.JSON_ARGUMENTS: Restated(_json_arguments, ("tools.streamed",), depends_on_model=True),
-    Expectation.WHOLE_PROMPT: Restated(_whole_prompt, ("template.history", "tools.result", "fuzz.reach")),
+    Expectation.WHOLE_PROMPT: Restated(
+        _whole_prompt, ("template.history", "tools.result", "fuzz.reach", "routes.prompt")
+    ),
+    Expectation.TRUE_ENDING: Restated(restatements.true_ending, ("fuzz.ending", "routes.ending"), True),
+    Expectation.WITHIN_FILTERS: Restated(
+        restatements.within_filters,
+        ("distribution.sampling", "distribution.greedy", "sampling.tokens"),
+        needs_logprobs=True,
+    ),
+    Expectation.SPELT_TEXT: Restated(restatements.spelt_text, ("stream.text",), needs_logprobs=True),
+    Expectation.NOT_STUCK: Restated(restatements.not_stuck, ("fuzz.prompt_length",), True),
+    Expectation.VARIED: Restated(restatements.varied, ("fuzz.variety",), True, compares=True),
+    Expectation.SAME_PROMPT: Restated(restatements.same_prompt, ("fuzz.same", "routes.usage"), compares=True),
+    Expectation.SAME_REPLY: Restated(restatements.same_reply, ("fuzz.same", "routes.text"), compares=True),
 }
 
 
-def holds(expectation: Expectation, reply: Reply, texts: Sequence[str] = ()) -> Outcome:
-    """`texts` are those that the step expects."""
+def holds(
+    expectation: Expectation, reply: Reply, step: Step | None = None, other: Reply | None = None
+) -> Outcome:
+    """`other` is the reply that the step is compared with."""
+    if other and not other.ok:
+        return Skipped(f"the reply that it is compared with is not complete: {other.failure}")
     if not reply.ok:
         is_answered = expectation is Expectation.REFUSAL and reply.http_status is not None
         return RIGHT if is_answered else Skipped(f"its reply is not complete: {reply.failure}")
     if expectation is Expectation.EXPECTED_TEXTS:
-        return missed(reply, texts)
-    outcomes = [RESTATED[expectation].judge(choice) for choice in reply.each_choice]
+        return unexpected(reply, step) if step else NOT_APPLICABLE
+    if RESTATED[expectation].compares:
+        return RESTATED[expectation].judge(reply, other)
+    outcomes: list[Outcome] = [RESTATED[expectation].judge(choice) for choice in reply.each_choice]
     return next((outcome for outcome in outcomes if isinstance(outcome, Wrong)), outcomes[0])

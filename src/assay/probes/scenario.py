@@ -11,10 +11,9 @@ from msgspec.structs import replace
 from assay.errors import InputError
 from assay.oracles.checks import RIGHT, Outcome, Skipped, Undecided, Wrong, observation_of, observed
 from assay.oracles.confirmation import MOST_TRIES, USUAL_PATIENCE, Decision, Trial
-from assay.oracles.equivalence import same_tokens, whole_text
-from assay.oracles.expectations import holds
-from assay.oracles.known_answers import missed
-from assay.oracles.near_ties import difference, diverges_clearly
+from assay.oracles.expectations import holds, unexpected
+from assay.oracles.near_ties import difference, divergence, diverges_clearly
+from assay.oracles.restatements import text_is_damaged
 from assay.oracles.rulebook import all_rules
 from assay.oracles.rules.validity import finished
 from assay.probes.framework import Arm, ArmView, Check, Observation, Probe, Session, View, control, tally
@@ -57,7 +56,7 @@ class Case:
         replies = self.replies(prefix)
         if sum(reply.ok for reply in replies) < len(self.steps):
             return Skipped("its reply is not complete")
-        return difference(*replies) if self.check is CONTROL else missed(replies[0], self.steps[0].expects)
+        return difference(*replies) if self.check is CONTROL else unexpected(replies[0], self.steps[0])
 
     def telling(self, playings: Sequence[str]) -> str:
         """The prefix of the first playing in which it is wrong, or else of the first."""
@@ -77,11 +76,13 @@ class Case:
     def trial(self, number: int) -> Trial:
         """A greedy reply flips at the same near tie in every try, so that does not count as wrong."""
         replies = self.replies(tried(number))
-        pairs = zip(self.replies(f"ranked{number}/"), replies, strict=False)
+        ranked = zip(self.replies(f"ranked{number}/"), replies, strict=False)
+        pairs = [(reference, choice) for reference, reply in ranked for choice in reply.each_choice]
         clear = [diverges_clearly(*pair, dictated=self.check is EXPECTS) for pair in pairs]
         wrong = isinstance(self.outcome(tried(number)), Wrong)
         if wrong and clear and not any(clear):
-            wrong = self.check is CONTROL and _text_is_damaged(*replies)
+            same_text = not any(divergence(*pair) for pair in pairs)  # Then a parser made the difference.
+            wrong = text_is_damaged(*replies) if self.check is CONTROL else same_text
         return Trial(wrong, control_wrong=self.outcome(f"alone{number}/") is not RIGHT)
 
     def trials(self) -> list[Trial]:
@@ -91,14 +92,6 @@ class Case:
         return trials
 
 
-def _text_is_damaged(reply: Reply, control: Reply) -> bool:
-    """The model wrote the same in both, or as much, with one text the start of the other."""
-    short, long = sorted((whole_text(reply), whole_text(control)), key=len)
-    tokens = reply.usage.completion_tokens
-    lost_tail = bool(tokens) and tokens == control.usage.completion_tokens and long.startswith(short)
-    return lost_tail or same_tokens(reply, control)
-
-
 def tried(number: int) -> str:
     return f"try{number}/"
 
@@ -106,7 +99,7 @@ def tried(number: int) -> str:
 def cases(arm: ArmView, scenario: Scenario, check: Check) -> Iterator[Case]:
     steps = {step.id: step for step in scenario.steps}
     for step in steps.values():
-        if check is EXPECTS and step.expects and Expectation.EXPECTED_TEXTS not in step.holds:
+        if check is EXPECTS and step.has_known_answer and Expectation.EXPECTED_TEXTS not in step.holds:
             yield Case(arm, check, f"expects/{step.id}", (step,))
         if check is CONTROL and step.control:
             yield Case(arm, check, f"control/{step.id}", (step, steps[step.control]))
@@ -116,7 +109,8 @@ def held(arm: ArmView, scenario: Scenario, prefix: str) -> Iterator[tuple[Reply,
     """What each step's `holds` came to in one playing."""
     for step in scenario.steps:
         if step.holds and (reply := arm.reply(prefix + step.id)):
-            yield from ((reply, holds(expectation, reply, step.expects)) for expectation in step.holds)
+            other = arm.reply(prefix + step.compared_with) if step.compared_with else None
+            yield from ((reply, holds(expectation, reply, step, other)) for expectation in step.holds)
 
 
 def stored(arm: ArmView) -> Scenario:

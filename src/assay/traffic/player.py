@@ -25,7 +25,8 @@ def request_of(server: Requests, step: Step, ask: Ask) -> Request:
     """`ask` is the step's own, or that with its history."""
     opening = OPENING_EVENTS if ask.is_chat else 0
     events = opening + step.cancel_after_tokens if step.cancel_after_tokens else None
-    return server.request(
+    through = server.on(step.api) if step.api and step.api is not server.server.api else server
+    return through.request(
         ask, kind=step.kind, tags=step.tags, evidence=step.evidence, cancel_after_events=events
     )
 

@@ -1,6 +1,5 @@
 """`bisect`: checks what was asked, and runs the search that fits."""
 
-import shlex
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,9 +9,9 @@ from assay.audit.bisecting.builds import BUILD, search_builds
 from assay.audit.bisecting.commits import resolve_range, search_commits
 from assay.audit.bisecting.flags import aligned, search_flags
 from assay.audit.bisecting.result import Bisected, Boundary
-from assay.audit.bisecting.trials import Trials, leading_variables
+from assay.audit.bisecting.trials import Trials
 from assay.audit.folders import output_folder
-from assay.audit.launch import PORT
+from assay.audit.launch import command_words
 from assay.audit.tries import refuse_unknown_check
 from assay.errors import InputError
 from assay.probes.framework.registry import build_settings
@@ -54,25 +53,19 @@ def bisect(
         search, searched = search_flags, _two_commands(good, bad, bool(command or build_command))
     elif commits:
         path = Path(repo).expanduser()
-        searched = (resolve_range(path, commits), _words(command, "The command after --"), build_command)
+        searched = (
+            resolve_range(path, commits),
+            command_words(command, "The command after --"),
+            build_command,
+        )
         search = partial(search_commits, path)
     else:
         search, searched = (
             search_builds,
-            _builds(builds, _words(command, "The command after --"), build_command),
+            _builds(builds, command_words(command, "The command after --"), build_command),
         )
     trials.open(searched, resume)
     return Bisected(**search(trials, *searched)._asdict(), folder=str(folder), trials=trials.done)
-
-
-def _words(command: Command, what: str) -> list[str]:
-    try:
-        words = shlex.split(command) if isinstance(command, str) else list(command)
-    except ValueError as error:
-        raise InputError(f"{what} cannot be split into words ({error}). Check its quotes.") from error
-    if words == leading_variables(words) or not any(PORT in word for word in words):
-        raise InputError(f"{what} must start a server, with {PORT} where its port goes.")
-    return words
 
 
 def _two_commands(good: Command, bad: Command, has_more: bool) -> tuple[Any, ...]:
@@ -80,7 +73,7 @@ def _two_commands(good: Command, bad: Command, has_more: bool) -> tuple[Any, ...
         raise InputError(
             "--good and --bad are whole commands. Leave out --build-command and what follows --."
         )
-    parts = aligned(_words(good, "--good"), _words(bad, "--bad"))
+    parts = aligned(command_words(good, "--good"), command_words(bad, "--bad"))
     if all(part.good == part.bad for part in parts):
         raise InputError("--good and --bad do not differ. Give a command that passes and one that fails.")
     return (parts,)

@@ -6,7 +6,8 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from assay.audit.bisecting.result import Boundary, both_ends, no_boundary
-from assay.audit.bisecting.trials import Outcome, Trial, Trials, Variant, leading_variables
+from assay.audit.bisecting.trials import Outcome, Trial, Trials, Variant
+from assay.audit.launch import leading_variables
 from assay.audit.minimising import Minimiser
 from assay.client.masking import public_command
 from assay.quoting import shell_command

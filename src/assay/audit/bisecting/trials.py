@@ -1,20 +1,18 @@
 """Builds and launches one variant of a server, plays the scenario on it, and remembers the outcome."""
 
 import hashlib
-import re
 import subprocess
 from collections.abc import Sequence
 from enum import StrEnum
-from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
-from assay.audit.launch import ServerCrashed, launch
+from assay.audit.launch import ServerCrashed
 from assay.audit.loop import wait_for
-from assay.audit.target import Target
+from assay.audit.relaunching import Relauncher
 from assay.audit.tries import STOPS, HitRate, Tester, connect
 from assay.errors import RunError
 from assay.evidence.run import refuse_unless_empty, write_json
@@ -23,7 +21,6 @@ from assay.scenarios import Scenario
 from assay.settings import Settings
 
 _FILE = "trials.json"
-_VARIABLE = re.compile(r"[A-Za-z_]\w*=")
 _FIRST_TRIES = 10  # on a server, while no hit rate is known
 _ENOUGH_HITS, _MOST_MEASURED_TRIES = 5, 60  # for a rate that is good enough to plan by
 _MOST_UNCLEAR_TRIES = 5
@@ -54,10 +51,6 @@ class _Stored(Struct):
     question: str  # a digest of the scenario and of what is searched
     trials: dict[str, Trial] = {}
     format: int = 1
-
-
-def leading_variables(command: Sequence[str]) -> list[str]:
-    return list(takewhile(_VARIABLE.match, command))
 
 
 def _digest(*parts: object) -> str:
@@ -120,24 +113,18 @@ class Trials:
             return Trial(
                 variant.name, Outcome.SKIPPED, f"it did not build; see {log.with_suffix('.build.log')}"
             )
-        variables = leading_variables(variant.command)
-        env = dict(word.split("=", 1) for word in variables)
-        command = variant.command[len(variables) :]
         try:
-            with launch(
-                command, log, env=env, cwd=variant.folder, ready_timeout_s=self._ready_timeout_s
-            ) as server:
-                target = Target(server.url, command=tuple(server.command), env=env)
-                return wait_for(self._play_on(target, variant.name))
+            with Relauncher(variant.command, log, self._ready_timeout_s, variant.folder) as relauncher:
+                return wait_for(self._play_on(relauncher, variant.name))
         except ServerCrashed as error:
             return Trial(variant.name, Outcome.SKIPPED, f"{error.reason}; see {log}")
 
-    async def _play_on(self, target: Target, name: str) -> Trial:
-        rate, why = HitRate(), ""
+    async def _play_on(self, relauncher: Relauncher, name: str) -> Trial:
+        rate, why, target = HitRate(), "", relauncher.start()
         try:
-            async with connect(target, self._settings, self._progress) as tester:
+            async with connect(target, self._settings, self._progress, relauncher=relauncher) as tester:
                 why = await self._play(tester, rate)
-        except STOPS as error:  # The failure itself may have ended the server.
+        except STOPS as error:
             why = str(error)
         if rate.hits:
             problem = next(str(tried.wrong) for tried in rate.shown if tried.wrong)

@@ -10,22 +10,25 @@ from enum import IntEnum
 
 from msgspec.structs import replace
 
-from assay.audit.shrinking.history import generates, steps_of
+from assay.audit.shrinking import amendments
+from assay.audit.shrinking.history import api_of, generates, steps_of
 from assay.audit.tries import leaked
 from assay.client.reply import parse
 from assay.evidence.run import Run
 from assay.oracles.checks import Blame, Rule, Wrong
-from assay.oracles.expectations import RESTATED, holds
-from assay.oracles.known_answers import missed
+from assay.oracles.equivalence import shared_length
+from assay.oracles.expectations import RESTATED, holds, unexpected
 from assay.oracles.near_ties import difference
+from assay.oracles.restatements import NEAR_TIE
 from assay.oracles.rulebook import all_rules
 from assay.probes.framework.sweep import ISOLATED
 from assay.probes.scenario import CONTROL, EXPECTS, HOLDS
-from assay.records import Exchange, Finding, Kind, Reply, Server
+from assay.records import Ask, Exchange, Finding, Kind, Reply, Server
 from assay.scenarios import Expectation, Scenario, Step
 
-_PADDING = " a" * 200  # more words than the rest of a short chat has tokens
 _SAMPLED_REPLIES = 40  # of those that a finding does not cite
+_LONG_ANSWER_CHARACTERS = 200  # A sound model may slip somewhere in more.
+_AROUND_THE_BREAK = 12  # characters of a long answer, on each side of the first wrong one
 
 
 class Freedom(IntEnum):
@@ -44,8 +47,8 @@ class Charge:
     culprit: Exchange
     freedom: Freedom = Freedom.TEXT
     expectation: Expectation | None = None
-    control: Exchange | None = None
-    padded_turn: int | None = None  # made so long that the count of tokens shows whether it arrives
+    control: Exchange | None = None  # or, with an expectation, the exchange that it is compared with
+    amended: Ask | None = None  # in place of the culprit's, so that its reply shows what is judged
 
     def scenario(self, beside: Sequence[Exchange], server: Server) -> Scenario:
         exchanges = [self.culprit, *filter(None, [self.control]), *beside]
@@ -58,25 +61,25 @@ class Charge:
 
     def judged(self, step: Step) -> Step:
         """A fault of state strikes any step that has a known answer, and not always the same one."""
-        is_culprit = step.id == self.culprit.id
-        by_answer = self.check == EXPECTS.id or (
-            is_culprit and self.expectation is Expectation.EXPECTED_TEXTS
-        )
-        if by_answer and not step.is_cancelled:
-            step = replace(step, expects=_codes(step.tags))
-        if not is_culprit:
-            return step
-        if self.padded_turn is not None:
-            turns = list(step.ask.turns)
-            turns[self.padded_turn] = replace(
-                turns[self.padded_turn], content=turns[self.padded_turn].text + _PADDING
-            )
-            step = replace(step, ask=step.ask.but(turns=tuple(turns)))
+        if step.id == self.culprit.id:
+            return self._as_culprit(step)
+        if self.expectation is Expectation.SAME_REPLY and self.control and step.id == self.control.id:
+            return replace(step, ask=amendments.with_logprobs(step.ask, amendments.RANKED_TOKENS))
+        if self.check == EXPECTS.id and not step.is_cancelled:
+            return replace(step, expects=_codes(step.tags))
+        return step
+
+    def _as_culprit(self, step: Step) -> Step:
+        if self.check == EXPECTS.id or self.expectation is Expectation.EXPECTED_TEXTS:
+            step = _with_known_answer(step, parse(self.culprit))
+        if self.amended:
+            step = replace(step, ask=self.amended.but(opens_reasoning=step.ask.opens_reasoning))
+        other = self.control.id if self.control else None
         if self.expectation:
-            return replace(step, holds=(*step.holds, self.expectation))
+            return replace(step, holds=(*step.holds, self.expectation), compared_with=other)
         # No rule judges a reply of the kind `control`.
         kind = Kind.TRIAL if step.kind is Kind.CONTROL else step.kind
-        return replace(step, kind=kind, control=self.control.id if self.control else step.control)
+        return replace(step, kind=kind, control=other or step.control)
 
 
 def _codes(tags: dict[str, object]) -> tuple[str, ...]:
@@ -84,14 +87,32 @@ def _codes(tags: dict[str, object]) -> tuple[str, ...]:
     return tuple(map(str, codes)) if isinstance(codes, list | tuple) else ()
 
 
+def _with_known_answer(step: Step, reply: Reply) -> Step:
+    """The least that the reply fell short of: its codes, the place where a long answer broke, or all."""
+    by_codes, answer = replace(step, expects=_codes(reply.tags)), reply.tags.get("answer")
+    if unexpected(reply, by_codes) or not isinstance(answer, str):
+        return by_codes
+    if len(answer) <= _LONG_ANSWER_CHARACTERS:
+        return replace(step, answer=answer)
+    right = shared_length(reply.answer.strip(), answer)
+    return replace(step, expects=(answer[max(0, right - _AROUND_THE_BREAK) : right + _AROUND_THE_BREAK],))
+
+
 def cited_by(run: Run, finding: Finding) -> list[Exchange]:
     exchanges = filter(None, map(run.exchanges.by_id, finding.exchanges))
     return [exchange for exchange in exchanges if exchange.arm == finding.arm and generates(exchange)]
 
 
+_Cited = list[tuple[Exchange, Reply]]
+
+
+def _replies(run: Run, finding: Finding) -> _Cited:
+    return [(exchange, parse(exchange)) for exchange in cited_by(run, finding)]
+
+
 def charges(run: Run, finding: Finding) -> list[Charge]:
     """The nearest to the finding's own check come first."""
-    cited = [(exchange, parse(exchange)) for exchange in cited_by(run, finding)]
+    cited = _replies(run, finding)
     own_rules = [rule for rule in all_rules() if rule.check.id == finding.check]
     own = [*_by_rules(own_rules, cited), *_by_expectations(finding.check, cited)]
     if own:
@@ -105,7 +126,14 @@ def charges(run: Run, finding: Finding) -> list[Charge]:
     ]
 
 
-_Cited = list[tuple[Exchange, Reply]]
+def guesses(run: Run, finding: Finding) -> list[Charge]:
+    """With logprobs, one reply may show what took the probe many. If none does, that proves nothing."""
+    return [
+        Charge(HOLDS.id, exchange, expectation=expectation, amended=amendments.scored(reply.ask))
+        for expectation, restated in RESTATED.items()
+        if restated.needs_logprobs and finding.check in restated.checks
+        for exchange, reply in _replies(run, finding)
+    ]
 
 
 def _by_rules(rules: list[Rule], cited: _Cited) -> Iterator[Charge]:
@@ -122,9 +150,34 @@ def _by_expectations(check: str, cited: _Cited) -> Iterator[Charge]:
         for exchange, reply in cited if check in restated.checks else ():
             if isinstance(holds(expectation, reply), Wrong):
                 yield Charge(HOLDS.id, exchange, freedom, expectation)
-            elif expectation is Expectation.WHOLE_PROMPT and reply.ok and not reply.prompt_text:
-                for place in reversed(range(len(reply.ask.turns))):
-                    yield Charge(HOLDS.id, exchange, freedom, expectation, padded_turn=place)
+            elif expectation is Expectation.WHOLE_PROMPT and reply.ok:
+                for ask in amendments.padded(reply):
+                    yield Charge(HOLDS.id, exchange, freedom, expectation, amended=ask)
+            elif restated.compares and exchange is cited[0][0]:
+                others = _counterparts(expectation, cited)
+                yield from (Charge(HOLDS.id, exchange, freedom, expectation, other) for other in others)
+
+
+def _counterparts(expectation: Expectation, cited: _Cited) -> Iterator[Exchange]:
+    """Those with the prompt of the first cited exchange, beside which that one is wrong."""
+    (culprit, reply), *others = cited
+    for exchange, other in others:
+        if _shown_to_the_model(reply.ask) != _shown_to_the_model(other.ask):
+            continue
+        is_only_circumstance = api_of(culprit) is api_of(exchange) and _plain(reply.ask) == _plain(other.ask)
+        if expectation is Expectation.SAME_REPLY and is_only_circumstance:
+            continue  # A control tells which other requests it needs.
+        outcome = holds(expectation, reply, other=other)
+        if isinstance(outcome, Wrong) or outcome is NEAR_TIE:
+            yield exchange
+
+
+def _shown_to_the_model(ask: Ask) -> tuple[object, ...]:
+    return (ask.text, ask.prompt, ask.tools, ask.format)
+
+
+def _plain(ask: Ask) -> Ask:
+    return ask.but(stream=False, cache_salt=None, extra=ask.extra if ask.has_unknown_fields else {})
 
 
 def _by_leak(cited: _Cited) -> Iterator[Charge]:
@@ -134,7 +187,11 @@ def _by_leak(cited: _Cited) -> Iterator[Charge]:
 
 def _by_known_answer(cited: _Cited) -> Iterator[Charge]:
     """Where the ask is wrong alone too, only the audit has shown that the model can answer it as it is."""
-    wrong = [one for one, reply in cited if reply.ok and _codes(reply.tags) and missed(reply)]
+    wrong = [
+        exchange
+        for exchange, reply in cited
+        if reply.ok and unexpected(reply, _with_known_answer(Step(exchange.id, reply.ask), reply))
+    ]
     yield from (Charge(EXPECTS.id, exchange) for exchange in wrong)
     yield from (Charge(HOLDS.id, exchange, Freedom.STEPS, Expectation.EXPECTED_TEXTS) for exchange in wrong)
 

@@ -1,13 +1,13 @@
 """Smaller scenarios: without some steps, or with one part of their asks changed."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from assay.audit.shrinking.validity import oddities
-from assay.records import Ask
+from assay.records import Api, Ask
 from assay.scenarios import Scenario, Step
 
 Place = tuple[str | int, ...]  # the keys that lead to a value, in an ask as JSON
@@ -29,6 +29,8 @@ def keeping(scenario: Scenario, ids: Collection[str]) -> Scenario | None:
         if step.after is not None and step.after not in ids:
             awaited = steps[step.after]
             step = replace(step, after=awaited.after, after_tokens=awaited.after_tokens)
+        if step.compared_with is not None and step.id in ids and step.compared_with not in ids:
+            return None
         steps[step.id] = step if step.control is None or step.control in ids else replace(step, control=None)
     return with_steps(scenario, (step for step in steps.values() if step.id in ids))
 
@@ -48,6 +50,13 @@ def each_step(scenario: Scenario, change: Callable[[Step], Step]) -> Scenario | 
     return with_steps(scenario, map(change, scenario.steps))
 
 
+def through_chat(scenario: Scenario) -> Scenario | None:
+    """Only where each reply is judged by itself: a control may be sent through the run's own API."""
+    if any(step.counterpart or step.has_known_answer for step in scenario.steps):
+        return None
+    return each_step(scenario, lambda step: replace(step, api=step.api and Api.CHAT))
+
+
 def value_at(ask: Ask, place: Place) -> Any:
     return _dug(_as_json(ask), place)
 
@@ -62,7 +71,17 @@ def edited(
         if ask is None or not oddities(ask) <= oddities(step.ask):
             return None
         steps.append(replace(step, ask=ask))
-    return with_steps(scenario, steps)
+    return with_steps(scenario, steps) if _contrasts(steps) == _contrasts(scenario.steps) else None
+
+
+def _contrasts(steps: Sequence[Step]) -> list[dict[str, tuple[Any, Any]]]:
+    """Where compared asks differ. That must stay as it is, or the two may no longer mean the same."""
+    fields = {step.id: msgspec.structs.asdict(step.ask.but(extra={})) | step.ask.extra for step in steps}
+    pairs = [(fields[step.id], fields[step.compared_with]) for step in steps if step.compared_with]
+    return [
+        {name: (own.get(name), other.get(name)) for name in own | other if own.get(name) != other.get(name)}
+        for own, other in pairs
+    ]
 
 
 def _edited(ask: Ask, place: Place, change: Callable[[Any], Any]) -> Ask | None:

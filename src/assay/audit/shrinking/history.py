@@ -23,7 +23,11 @@ def generates(exchange: Exchange) -> bool:
 
 def api_of(exchange: Exchange) -> Api:
     """The routes probe sends through other APIs than its run's."""
-    return (protocol_at(exchange.request.path) or CHAT).api
+    return api_at(exchange.request.path)
+
+
+def api_at(path: str) -> Api:
+    return (protocol_at(path) or CHAT).api
 
 
 def traffic_of(run: Run, arm: str) -> list[Exchange]:
@@ -55,7 +59,9 @@ def _step(exchange: Exchange, server: Server) -> Step:
     request, ask = exchange.request, ask_of(exchange.request)
     if ask.opens_reasoning == (server.opens_reasoning and ask.is_chat):
         ask = ask.but(opens_reasoning=None)
-    step = Step(exchange.id, ask, request.kind, request.tags, evidence=False)
+    api = api_of(exchange)
+    named_api = None if api is server.api is Api.CHAT or not ask.is_chat else api
+    step = Step(exchange.id, ask, request.kind, request.tags, evidence=False, api=named_api)
     if not (exchange.error or "").startswith(CANCELLED):
         return step
     if request.cancel_after_events and ask.stream:

@@ -10,8 +10,8 @@ from assay.audit.shrinking import edits
 from assay.audit.shrinking.reducing import LEAST_LIMIT_TOKENS
 from assay.audit.shrinking.search import Search
 from assay.audit.tries import Try
-from assay.records import Ask, excerpt
-from assay.scenarios import Scenario
+from assay.records import Api, Ask, excerpt
+from assay.scenarios import Scenario, Step
 
 _LONG_PROMPT_CHARACTERS = 400
 _QUOTED_CHARACTERS = 200
@@ -41,15 +41,24 @@ def _of_ask(ask: Ask) -> Iterator[str]:
         yield "a temperature above 0"
     yield from (f"`{name}`" for name in (*ask.extra, *ask.template_variables))
     yield from (f"a turn of the role `{turn.role}`" for turn in ask.turns if turn.role != "user")
+    if any(isinstance(turn.content, tuple) for turn in ask.turns):
+        yield "content as a list of parts"
+    if not ask.is_chat:
+        yield "the completions route"
     if any(tool.strict for tool in ask.tools):
         yield "a strict tool"
     if len(ask.text) > _LONG_PROMPT_CHARACTERS:
         yield "a long prompt"
 
 
+def _without_counterparts(scenario: Scenario) -> list[Step]:
+    counterparts = {step.counterpart for step in scenario.steps}
+    return [step for step in scenario.steps if step.id not in counterparts]
+
+
 def _of_circumstance(scenario: Scenario) -> Iterator[str]:
-    controls = {step.control for step in scenario.steps}
-    steps = [step for step in scenario.steps if step.id not in controls]
+    steps = _without_counterparts(scenario)
+    yield from (f"the {step.api.title()} API" for step in steps if step.api and step.api is not Api.CHAT)
     in_series = edits.in_series(scenario) == scenario or scenario.concurrency == 1
     if len(steps) > 1:
         yield "other requests before it"
@@ -60,14 +69,29 @@ def _of_circumstance(scenario: Scenario) -> Iterator[str]:
 
 
 def ingredients(scenario: Scenario) -> list[str]:
-    controls = {step.control for step in scenario.steps}
-    of_asks = (one for step in scenario.steps if step.id not in controls for one in _of_ask(step.ask))
+    of_asks = (one for step in _without_counterparts(scenario) for one in _of_ask(step.ask))
     return list(dict.fromkeys([*_of_circumstance(scenario), *of_asks]))
 
 
-async def needs_greedy(search: Search) -> list[str]:
+async def unasked_needs(search: Search) -> list[str]:
+    """Those that taking fields away cannot show."""
+    return [*await _needs_reasoning(search), *await _needs_greedy(search)]
+
+
+async def _needs_reasoning(search: Search) -> list[str]:
+    """A model may reason though no field asks it to."""
+    reply = search.accepted[-1][1].culprit
+    if reply is None or reply.ask.thinking or not any(choice.reasoning for choice in reply.each_choice):
+        return []
+    quiet = edits.edited(search.best, (), lambda ask: ask | {"thinking": False})
+    return [] if quiet is None or await search.ever_fails(quiet) else ["reasoning"]
+
+
+async def _needs_greedy(search: Search) -> list[str]:
     """Reducing keeps a temperature of 0, since it makes a failure steady. That alone does not show a need."""
     scenario = search.best
+    if any(step.compared_with for step in scenario.steps):
+        return []
     sampled = edits.edited(scenario, (), lambda ask: ask | {"temperature": 1})
     if sampled is None or not all(step.ask.is_greedy for step in scenario.steps):
         return []
@@ -79,7 +103,7 @@ def measured(needs: list[str], scenario: Scenario, failed: Try) -> list[str]:
     reply = failed.culprit
     if reply is None:
         return needs
-    ask, usage, others = reply.ask, reply.usage, len(scenario.steps) - 1
+    ask, usage, others = reply.ask, reply.usage, len(_without_counterparts(scenario)) - 1
     exact = {"other requests before it": f"{others} other request{'s' * (others > 1)}"}
     if usage.prompt_tokens:
         exact["a long prompt"] = f"a prompt of {usage.prompt_tokens:,} tokens"

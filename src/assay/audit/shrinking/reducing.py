@@ -63,6 +63,7 @@ class Reduction:
             await search.offer(edits.all_at_once(search.best))
         uncancelled = partial(replace, cancel_after_tokens=None, cancel_after_s=None)
         await search.offer(edits.each_step(search.best, uncancelled))
+        await search.offer(edits.through_chat(search.best))
         if len(search.best.steps) == 1:
             await search.offer(edits.in_series(replace(search.best, concurrency=None)))
 

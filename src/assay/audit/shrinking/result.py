@@ -7,6 +7,7 @@ from msgspec import Struct
 from assay.scenarios import Scenario
 
 SCENARIO, SCRIPT, ISSUE = "scenario.jsonl", "reproduce.py", "issue.md"
+SERVER_LOG = "server.log"  # of a server that shrinking launched
 
 
 class Reached(StrEnum):

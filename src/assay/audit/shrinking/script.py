@@ -1,6 +1,7 @@
-"""Writes reproduce.py. It is the one part of shrinking that knows a wire format: chat and completions."""
+"""Writes reproduce.py. It is the one part of shrinking that knows the wire formats."""
 
 import json
+import math
 import re
 import textwrap
 import tomllib
@@ -8,12 +9,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from assay.audit.shrinking.history import api_at
 from assay.audit.tries import HitRate, Try
-from assay.client.reply import GENERATION_PATHS, raw_bytes
+from assay.client.reply import raw_bytes
 from assay.oracles.rules.validity import FINISHED
 from assay.probes.framework import Arm
 from assay.probes.scenario import CONTROL, EXPECTS, HOLDS
 from assay.quoting import printable_json
+from assay.records import Api, Breakdown
 from assay.scenarios import Expectation, Scenario, Step, heading
 from assay.traffic.player import OPENING_EVENTS
 
@@ -25,18 +28,22 @@ _MODULES = (
 _WIDTH = 100
 _REFUSALS = (400, 422, 500)  # Some servers give a grammar's error as their own.
 _BROKEN_CONNECTION = 0
-_JUDGED_STEPS = {EXPECTS.id: "expects", CONTROL.id: "control", HOLDS.id: "judged"}
+_USUAL_TIMEOUT_S = 600
+_JUDGED_STEPS = {
+    EXPECTS.id: '"expects" in step or "answer" in step',
+    CONTROL.id: '"control" in step',
+    HOLDS.id: '"judged" in step',
+}
+_UNLESS_CANCELLED = 'not step.keys() & {"hang_up_after_chunks", "hang_up_s"}'
 
 
 def script_for(scenario: Scenario, failed: Try, rate: HitRate, expected: str, arm: Arm) -> str | None:
     """None unless a script can play the scenario, and judges each measured try as Assay did."""
-    paths = [reply.request.path for reply in failed.replies.values()]
-    timed = any(step.cancel_after_s for step in scenario.steps)
-    if scenario.cold or timed or not all(path.endswith(GENERATION_PATHS) for path in paths):
+    if scenario.cold or len(failed.replies) < len(scenario.steps):
         return None
     for oracle in _oracles(scenario, failed):
         source = _render(scenario, failed, rate, expected, arm, oracle)
-        if source and _agrees(source, scenario, [failed, *rate.shown], arm):
+        if _agrees(source, oracle, scenario, [failed, *rate.shown], arm):
             return source
     return None
 
@@ -51,27 +58,34 @@ def _library() -> dict[str, dict[str, str]]:
 
 
 def _oracles(scenario: Scenario, failed: Try) -> list[str]:
+    """The entries of the library that may tell this failure, the nearest first."""
     symptom = (failed.wrong.symptom if failed.wrong else "").replace(" ", "-")
     expectations = [str(expectation) for step in scenario.steps for expectation in step.holds]
     names = dict.fromkeys(expectations if failed.check == HOLDS.id else [failed.check])
-    return [key for name in names for key in (f"{name}:{symptom}", name)]
+    suffix = "+other" if any(step.compared_with for step in scenario.steps) else ""
+    known = [*_library()["problems"], *_library()["problems_of_steps"]]
+    nearest = [key for name in names for key in (f"{name}:{symptom}", name + suffix)]
+    kinds = [key for key in known if "/" in key and key.partition("/")[0] in names]
+    return [key for key in (*nearest, *kinds) if key in known]
 
 
-def _render(
-    scenario: Scenario, failed: Try, rate: HitRate, expected: str, arm: Arm, oracle: str
-) -> str | None:
+def _problem(oracle: str) -> str:
+    return _library()["problems"].get(oracle) or _library()["problems_of_steps"][oracle]
+
+
+def _render(scenario: Scenario, failed: Try, rate: HitRate, expected: str, arm: Arm, oracle: str) -> str:
     import jinja2
 
     of_steps = oracle in _library()["problems_of_steps"]
-    body = _library()["problems_of_steps" if of_steps else "problems"].get(oracle)
-    if body is None:
-        return None
     parameters = "url, step, choice, steps, replies" if of_steps else "request, reply, choice"
-    problem = f"def problem({parameters}):\n{textwrap.indent(body, '    ')}\n    return None"
-    steps, judged = _steps(scenario, failed), _JUDGED_STEPS.get(failed.check)
-    environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True, autoescape=False)
+    problem = f"def problem({parameters}):\n{textwrap.indent(_problem(oracle), '    ')}\n    return None"
+    steps = _steps(scenario, failed, oracle, arm)
+    apis = [api_at(step["path"]) for step in steps]
+    streamed = [api for api, step in zip(apis, scenario.steps, strict=True) if step.ask.stream]
+    loader = jinja2.FileSystemLoader(_HERE)
+    environment = jinja2.Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
     environment.filters["literal"] = literal
-    source = environment.from_string((_HERE / "reproduce.py.jinja").read_text("utf-8")).render(
+    source = environment.get_template("reproduce.py.jinja").render(
         expected=re.sub(r'["\\]', "'", expected),
         tries=scenario.playings,
         rate=rate,
@@ -80,9 +94,15 @@ def _render(
         heading=heading(failed.serial) if scenario.fresh else None,
         alone={"stream": False} | arm.dialect.uncached_fields("alone") if oracle == EXPECTS.id else None,
         functions=_with_helpers(problem),
-        arguments=parameters.replace("request", 'step["request"]'),
-        judged=f'"{judged}" in step' if judged else '"hang_up_after_chunks" not in step',
-        streams=any(step.ask.stream for step in scenario.steps),
+        arguments=parameters.replace(
+            "request", 'step["request"]' + ' | step.get("as_chat", {})' * (set(apis) != {Api.CHAT})
+        ),
+        judged=_JUDGED_STEPS.get(failed.check, _UNLESS_CANCELLED),
+        apis=sorted({api.value for api in apis}),
+        streams=bool(streamed),
+        merges=Api.CHAT in streamed,
+        hangs_up=any(step.cancel_after_s for step in scenario.steps),
+        timeout_s=_timeout_s(failed),
         seeded=any(step.ask.seed is not None for step in scenario.steps),
         watches=any(step.after_tokens or step.cancel_after_tokens for step in scenario.steps),
         concurrency=scenario.concurrency or "len(steps)",
@@ -91,6 +111,12 @@ def _render(
     code = source.partition("def problem(")[2]
     imports = [f"import {name}" for name in _MODULES if re.search(rf"\b{name}\.\w", code)]
     return source.replace("#IMPORTS", "\n".join(imports), 1)
+
+
+def _timeout_s(failed: Try) -> int:
+    """A stall is waited for as long as Assay did."""
+    stalled = failed.culprit is not None and failed.culprit.breakdown is Breakdown.CUT_OFF
+    return math.ceil(failed.culprit.elapsed_s) if stalled and failed.culprit else _USUAL_TIMEOUT_S
 
 
 def _statuses(oracle: str, failed: Try) -> tuple[int, ...]:
@@ -110,7 +136,7 @@ def _with_helpers(problem: str) -> list[str]:
     return functions
 
 
-def _steps(scenario: Scenario, tried: Try) -> list[dict[str, Any]]:
+def _steps(scenario: Scenario, tried: Try, oracle: str, arm: Arm) -> list[dict[str, Any]]:
     by_id = {step.id: step for step in scenario.steps}
 
     def chunks(stream: Step, tokens: int | None) -> int | None:
@@ -118,18 +144,23 @@ def _steps(scenario: Scenario, tried: Try) -> list[dict[str, Any]]:
 
     steps = []
     for step in scenario.steps:
-        request = tried.replies[step.id].request
+        reply = tried.replies[step.id]
+        request = reply.request
+        as_chat = {} if api_at(request.path) is Api.CHAT else arm.chat_json(reply.ask)
         fields = {
             "id": step.id,
             "after": step.after,
             "after_chunks": step.after and chunks(by_id[step.after], step.after_tokens),
             "wait_s": step.at_s,
             "hang_up_after_chunks": chunks(step, step.cancel_after_tokens),
+            "hang_up_s": step.cancel_after_s,
             "expects": list(step.expects),
-            "control": step.control,
+            "answer": step.answer,
+            "control": step.counterpart,
             "judged": bool(step.holds),
             "path": request.path,
             "request": request.body,
+            "as_chat": {name: value for name, value in as_chat.items() if f'"{name}"' in _problem(oracle)},
         }
         steps.append({name: value for name, value in fields.items() if value})
     return steps
@@ -152,23 +183,32 @@ def literal(value: Any, indent: int = 0) -> str:
     return f"{brackets[0]}{lines}\n{' ' * indent}{brackets[1]}"
 
 
-def _agrees(source: str, scenario: Scenario, tries: list[Try], arm: Arm) -> bool:
+def _agrees(source: str, oracle: str, scenario: Scenario, tries: list[Try], arm: Arm) -> bool:
     """Runs the script's own judging on the stored replies. It sends nothing."""
     script: dict[str, Any] = {"__name__": "reproduce"}
     exec(source, script)
     script["right_alone"] = lambda url, step: True  # Else the try would be unclear.
 
     def finds_fault(tried: Try) -> bool:
-        steps, replies = _steps(scenario, tried), {}
+        steps, replies = _steps(scenario, tried, oracle, arm), {}
         for step_id, reply in tried.replies.items():
             exchange = arm.view.exchange(reply.key)
             text = raw_bytes(exchange).decode(errors="replace") if exchange else ""
-            replies[step_id] = script["read"](reply.http_status or _BROKEN_CONNECTION, text)
+            is_broken = reply.breakdown in (
+                Breakdown.BROKEN_CONNECTION,
+                Breakdown.CUT_OFF,
+                Breakdown.CANCELLED,
+            )
+            status = _BROKEN_CONNECTION if is_broken else reply.http_status
+            replies[step_id] = script["read"](reply.request.path, status, text)
         if "STEPS" in script:
             return bool(script["problem_in"]("", steps, replies))
-        return bool(script["problem_in"](steps[0]["request"], replies[steps[0]["id"]]))
+        return bool(
+            script["problem_in"](steps[0]["request"] | steps[0].get("as_chat", {}), replies[steps[0]["id"]])
+        )
 
+    whole = [tried for tried in tries if not tried.unclear and len(tried.replies) == len(scenario.steps)]
     try:
-        return all(finds_fault(tried) == bool(tried.wrong) for tried in tries if not tried.unclear)
+        return all(finds_fault(tried) == bool(tried.wrong) for tried in whole)
     except (LookupError, TypeError, ValueError, AttributeError):
         return False

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,25 +11,28 @@ from typing import Any
 from msgspec.structs import replace
 
 from assay.audit.folders import output_folder
-from assay.audit.judging import judge_run
+from assay.audit.launch import command_words
 from assay.audit.loop import wait_for
+from assay.audit.relaunching import Relauncher
 from assay.audit.shrinking import ingredients
 from assay.audit.shrinking.charges import Freedom, cited_by
+from assay.audit.shrinking.failures import failure_of
 from assay.audit.shrinking.history import api_of
 from assay.audit.shrinking.reducing import Reduction
-from assay.audit.shrinking.result import Shrunk
+from assay.audit.shrinking.result import SERVER_LOG, Shrunk
 from assay.audit.shrinking.search import Search
 from assay.audit.shrinking.starts import Start, starts
 from assay.audit.shrinking.writing import Findings, write_command, write_scenario_files
 from assay.audit.target import Target
 from assay.audit.tries import STOPS, HitRate, Tester, connect
 from assay.client.secrets import with_own_key
-from assay.errors import InputError, RunError, ServerError
+from assay.client.transfer import CannotConnect
+from assay.errors import InputError, ServerError
 from assay.evidence.manifest import ArmRecord
 from assay.evidence.run import Run, refuse_unless_empty
 from assay.probes.framework.registry import build_settings
-from assay.probes.framework.session import Progress
-from assay.records import BASELINE, CANDIDATE, Finding, Status
+from assay.probes.framework.session import Progress, Unresponsive
+from assay.records import BASELINE, CANDIDATE, Finding
 from assay.settings import Settings
 
 DEFAULT_MINUTES = 5.0
@@ -37,6 +40,7 @@ _SILENT = Progress()
 # Shares of the time by which each stage ends. The last leaves some for writing.
 _FIND_BY, _REDUCE_BY, _MEASURE_BY = 0.6, 0.8, 0.97
 _SWEEPS = (range(4), range(4, 32))  # Every start gets a few tries before any gets many.
+_LAUNCH_IT = "If the failure ends or hangs the server, or it is gone, add -- and the command that starts it."
 _MEASURED_TRIES = 20
 _LEAST_KEPT_RATE = 0.5  # of the first scenario's, or a smaller one is too unreliable to be worth having
 
@@ -47,15 +51,20 @@ def shrink(
     *,
     out: str | Path | None = None,
     url: str | None = None,
+    command: str | Sequence[str] = (),
     baseline: str | None = None,
     progress: Progress = _SILENT,
     **values: Any,
 ) -> Shrunk:
     """Reduces the failure of `check` in a saved run, on the run's server or at `url`.
 
-    `baseline` is the URL of a server without the fault, which must pass whatever is kept. `values` are
-    settings by name, such as `minutes`. The run is only read.
+    `check` may also be the id of an exchange. A `command` starts the server, and again whenever a try ends
+    or hangs it. `baseline` is the URL of a server without the fault, which must pass whatever is kept.
+    `values` are settings by name, such as `minutes`. The run is only read.
     """
+    if command and url:
+        raise InputError("Give the server in one way: by --url, or by a command after --.")
+    words = command_words(command, "The command after --") if command else []
     folder = output_folder(out, resume=False, kind="shrunk")
     refuse_unless_empty(folder)
     with Run.open(Path(run).expanduser()) as saved:
@@ -64,7 +73,12 @@ def shrink(
             values.setdefault("api", api_of(cited[0]))
         settings = build_settings(values, settings_to_repeat(saved.manifest.arms[finding.arm], url))
         job = _Job(saved, finding, settings, folder, progress)
-        return wait_for(job.run(url, baseline))
+        if not words:
+            return wait_for(
+                job.run(Target(url or saved.manifest.arms[CANDIDATE].server.url), bool(url), baseline)
+            )
+        with Relauncher(words, folder / SERVER_LOG, job.seconds) as job.relauncher:
+            return wait_for(job.run(job.relauncher.start(), True, baseline))
 
 
 def settings_to_repeat(arm: ArmRecord, url: str | None) -> Settings:
@@ -73,22 +87,6 @@ def settings_to_repeat(arm: ArmRecord, url: str | None) -> Settings:
     kept = ("timeout", "stall_timeout", "prompt_opens_reasoning", "max_in_flight", "model", "dialect")
     settings = Settings(**{name: getattr(stored, name) for name in kept})
     return settings if url else replace(settings, model=arm.server.model)
-
-
-def is_failure(finding: Finding) -> bool:
-    """Also one that did not gate: an extension, a waived one, or one that the baseline shares."""
-    return finding.status is Status.FAIL or (
-        finding.status is Status.INFO and bool(finding.figures.get("failed"))
-    )
-
-
-def failure_of(run: Run, check: str) -> Finding:
-    failed = {f.check: f for f in judge_run(run).findings if f.arm == CANDIDATE and is_failure(f)}
-    if finding := failed.get(check.strip().lower()):
-        return finding
-    if not failed:
-        raise RunError(f"No check failed in {run.folder}, so there is nothing to shrink.")
-    raise InputError(f"{check!r} is no check that failed in {run.folder}. Use one of: {', '.join(failed)}.")
 
 
 @dataclass
@@ -100,15 +98,21 @@ class _Job:
     progress: Progress
     began: float = field(default_factory=time.monotonic)
     stopped: str = ""  # why a stage ended early
+    relauncher: Relauncher | None = None
 
-    async def run(self, url: str | None, baseline_url: str | None) -> Shrunk:
-        target = Target(url or self.saved.manifest.arms[CANDIDATE].server.url)
+    @property
+    def seconds(self) -> float:
+        return 60 * (self.settings.minutes or DEFAULT_MINUTES)
+
+    async def run(self, target: Target, typed: bool, baseline_url: str | None) -> Shrunk:
         if not self.finding.exchanges:
             return write_command(self.saved, self.finding, self.folder, target.url, None)
         async with contextlib.AsyncExitStack() as stack:
             enter, baseline = stack.enter_async_context, None
             async with self._until(_FIND_BY):
-                tester = await enter(connect(target, self.settings, self.progress, typed=bool(url)))
+                tester = await enter(
+                    connect(target, self.settings, self.progress, typed=typed, relauncher=self.relauncher)
+                )
                 if baseline_url:
                     baseline = await enter(connect(Target(baseline_url), self._of_baseline, self.progress))
                 found = await starts(self.saved, self.finding, tester)
@@ -119,7 +123,8 @@ class _Job:
             async with self._until(_FIND_BY):
                 begun = await self._first_to_fail(found, tester, baseline)
             if self.stopped or begun is None:
-                return write_command(self.saved, self.finding, self.folder, target.url, self.stopped)
+                why = None if all(start.is_guess for start in found) else self.stopped
+                return write_command(self.saved, self.finding, self.folder, target.url, why)
             findings = await self._reduce(*begun)
             return write_scenario_files(self.saved, self.finding, self.folder, findings, tester.arm)
 
@@ -129,12 +134,13 @@ class _Job:
 
     @contextlib.asynccontextmanager
     async def _until(self, share: float) -> AsyncIterator[None]:
-        seconds = 60 * (self.settings.minutes or DEFAULT_MINUTES) * share
         try:
-            async with asyncio.timeout(self.began + seconds - time.monotonic()):
+            async with asyncio.timeout(self.began + self.seconds * share - time.monotonic()):
                 yield
         except TimeoutError:
             self.stopped = self.stopped or "The time ran out. Allow more with --minutes."
+        except (CannotConnect, Unresponsive) as error:
+            self.stopped = self.stopped or f"{str(error).rstrip('.')}. {_LAUNCH_IT}"
         except STOPS as error:
             self.stopped = self.stopped or f"The tries ended early: {str(error).rstrip('.')}."
 
@@ -143,7 +149,9 @@ class _Job:
     ) -> tuple[Search, Reduction] | None:
         self.progress.probe("repeating", 1, 3)
         for seed_shifts in _SWEEPS:
-            for scenario, freedom in found:
+            for scenario, freedom, is_guess in found:
+                if is_guess and seed_shifts is not _SWEEPS[0]:
+                    continue
                 search = await Search.begin(tester, baseline, scenario, seed_shifts)
                 if search is None:
                     continue
@@ -154,13 +162,13 @@ class _Job:
 
     async def _reduce(self, search: Search, reduction: Reduction) -> Findings:
         self.progress.probe("reducing", 2, 3)
-        first_share, greedy = 0.0, []
+        first_share, further_needs = 0.0, []
         async with self._until(_REDUCE_BY):
             await search.measure()
             first_share = search.rate.share
             await reduction.run()
             if reduction.freedom > Freedom.STEPS:
-                greedy = await ingredients.needs_greedy(search)
+                further_needs = await ingredients.unasked_needs(search)
         is_smallest = not self.stopped
         self.progress.probe("measuring", 3, 3)
         rate = HitRate()
@@ -173,4 +181,4 @@ class _Job:
                 del search.accepted[(len(search.accepted) + 1) // 2 :]
                 rate, is_smallest = HitRate(), False
                 self.stopped = "A smaller scenario failed too, but much less often."
-        return Findings(search, rate, reduction.freedom, greedy, is_smallest, self.stopped)
+        return Findings(search, rate, reduction.freedom, further_needs, is_smallest, self.stopped)

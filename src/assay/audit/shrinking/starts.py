@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from assay.audit.shrinking.charges import Charge, Freedom, charges, cited_by
+from assay.audit.shrinking.charges import Charge, Freedom, charges, cited_by, guesses
 from assay.audit.shrinking.history import around, steps_of, traffic_of
 from assay.audit.tries import Tester
 from assay.client.reply import parse
@@ -26,12 +26,19 @@ _OWN_CHECKS = (probe.EXPECTS.id, probe.CONTROL.id, probe.HOLDS.id)
 class Start(NamedTuple):
     scenario: Scenario
     freedom: Freedom
+    is_guess: bool = False  # if it does not fail, the run's failure may be there all the same
 
 
 async def starts(run: Run, finding: Finding, tester: Tester) -> list[Start]:
     """Empty where no oracle of a scenario can tell this failure."""
     if finding.check in _OWN_CHECKS:
         return [_users_own(run, finding)]
+    server = run.manifest.arms[finding.arm].server
+    guessed = [Start(one.scenario([], server), one.freedom, True) for one in guesses(run, finding)[:_ALONE]]
+    return guessed + await _certain(run, finding, tester)
+
+
+async def _certain(run: Run, finding: Finding, tester: Tester) -> list[Start]:
     if found := charges(run, finding):
         return _distinct(_with_circumstances(run, finding, found))
     for exchange in cited_by(run, finding)[:_ALONE]:
