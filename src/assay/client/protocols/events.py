@@ -28,6 +28,8 @@ class Events(Chunks):
     def read(self, raw: bytes) -> None:
         for end, name, data in sse.named_events(raw) if self.streamed else [(len(raw), None, raw)]:
             if data == b"[DONE]":
+                if not self.done and self.failure is None:
+                    self.defects.append(f"[DONE] comes before {self.closing_event}, and clients stop there")
                 continue
             self.end = end
             try:
@@ -36,6 +38,8 @@ class Events(Chunks):
                 self.malformed(data, error)
         if self.streamed and not self.done and self.failure is None:
             self.failure = Breakdown.NO_ENDING, f"the stream ended without {self.closing_event}"
+        if self.done and not sse.is_closed(raw, self.end):
+            self.defects.append("no empty line follows the last event, so the official client drops it")
 
     def _read(self, name: str | None, data: Any) -> None:
         if error := errors.error_in(data) or (name == "error" and data):
@@ -46,6 +50,15 @@ class Events(Chunks):
             self.defects.append(f"events arrived after {self.closing_event}")
         else:
             self.read_event(name, data)
+
+    def require(self, value: object, holder: str, field: str) -> None:
+        if value is None:
+            self.defects.append(f"{holder} has no {field}, so the official client raises")
+
+    def check_counts(self, usage: dict[str, Any] | None) -> None:
+        counts = (value for name, value in (usage or {}).items() if name.endswith("_tokens"))
+        if not all(isinstance(value, int | None) for value in counts):
+            self.defects.append("a count in the usage is not an integer")
 
     def add(self, logprobs: list[Any] | None = None, **said: Any) -> None:
         """`said` has fields of a chat delta."""

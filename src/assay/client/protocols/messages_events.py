@@ -18,6 +18,14 @@ _BLOCK_OF_DELTA = {
     "signature_delta": "thinking",
     "input_json_delta": "tool_use",
 }
+# The field that holds the text of each kind of block and of delta.
+_TEXT_FIELD = {
+    "text": "text",
+    "text_delta": "text",
+    "thinking": "thinking",
+    "thinking_delta": "thinking",
+    "input_json_delta": "partial_json",
+}
 
 
 class _Block(Struct, gc=False):
@@ -96,6 +104,7 @@ class MessagesEvents(Events):
                 self.defects.append("a content block's index is not its place in the message")
             self._start(event.content_block or _Block())
         elif event.type == "content_block_delta":
+            self.require(event.delta, "a content_block_delta", "delta")
             self._add_delta(self._open_block(event.index), event.delta or _Block())
         elif event.type == "content_block_stop":
             self._stop(self._open_block(event.index))
@@ -108,6 +117,7 @@ class MessagesEvents(Events):
 
     def _begin(self, message: _Message) -> None:
         self._begun, self.usage = True, message.usage
+        self.check_counts(message.usage)
         if message.content is None or (self.streamed and message.usage is None):
             self.defects.append("the message has no content or no usage, which the official client needs")
         self.add(role=message.role)
@@ -121,8 +131,21 @@ class MessagesEvents(Events):
             started.call = self.open_call(block.id, block.name)
             if not isinstance(block.input, dict) and not self.streamed:
                 self.defects.append("a tool's input is not an object")
-        self.add(content=block.text, reasoning=block.thinking)
+        self._add_text(started, block)
         return started
+
+    def _add_text(self, started: _Started, holder: _Block) -> None:
+        """`holder` is the block itself, or a delta of it."""
+        if (field := _TEXT_FIELD.get(holder.type or "")) is None:
+            return
+        text = getattr(holder, field)
+        self.require(text, f"a {holder.type} block" if holder is started.block else f"a {holder.type}", field)
+        if started.call is not None:
+            self.add_arguments(started.call, text or "")
+        elif started.block.type == "thinking":
+            self.add(reasoning=text)
+        else:
+            self.add(content=text)
 
     def _open_block(self, index: int | None) -> _Started | None:
         if index is not None and 0 <= index < len(self._blocks) and not self._blocks[index].stopped:
@@ -135,10 +158,8 @@ class MessagesEvents(Events):
             return
         if _BLOCK_OF_DELTA[delta.type] != started.block.type:
             self.defects.append("a delta is of the wrong kind for its block, so the official client drops it")
-        elif started.call is not None:
-            self.add_arguments(started.call, delta.partial_json or "")
         else:
-            self.add(content=delta.text, reasoning=delta.thinking)
+            self._add_text(started, delta)
 
     def _stop(self, started: _Started | None) -> None:
         if started is None:
@@ -154,8 +175,8 @@ class MessagesEvents(Events):
 
     def _end(self, event: _Event) -> None:
         delta = event.delta or _Block()
-        if event.usage is None:
-            self.defects.append("message_delta has no usage, so the official client raises")
+        self.require(event.usage, "message_delta", "usage")
+        self.check_counts(event.usage)
         # Its counts are running totals, and one that it leaves out stands as message_start gave it.
         given = {name: value for name, value in (event.usage or {}).items() if value is not None}
         self.usage = (self.usage or {}) | {"output_tokens": None} | given

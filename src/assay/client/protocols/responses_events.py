@@ -19,9 +19,11 @@ _ITEM_OF_DELTA = {
     "reasoning_summary_text.delta": "reasoning",
 }
 _CLOSING = ("completed", "incomplete")
+_OF_THE_RESPONSE = ("created", "queued", "in_progress", *_CLOSING)
 
 
 class _Part(Struct, gc=False):
+    type: str | None = None
     text: str | None = None
     refusal: str | None = None
     logprobs: list[Any] | None = None
@@ -39,12 +41,19 @@ class _Item(Struct, gc=False):
 
     @property
     def text(self) -> str:
-        parts = self.content or self.summary or ()
+        parts = self.content or self.summary or []
+        if self.type == "message":  # Clients show no other kind of part.
+            parts = [part for part in parts if part.type in ("output_text", "refusal")]
         return self.arguments or "".join(part.text or part.refusal or "" for part in parts)
 
     @property
     def identity(self) -> tuple[str, str | None]:
         return self.type, self.call_id or self.id
+
+    def becomes(self, later: "_Item") -> bool:
+        """Whether that is this item again. A call may get its id and its name late."""
+        kept_id, kept_name = self.id in (None, later.id), not self.name or self.name == later.name
+        return self.identity == later.identity and kept_id and kept_name
 
 
 class _Details(Struct, gc=False):
@@ -64,6 +73,7 @@ class _Event(Struct, gc=False):
     sequence_number: int | None = None
     response: _Response | None = None
     item: _Item | None = None
+    part: _Part | None = None
     item_id: str | None = None
     output_index: int | None = None
     content_index: int | None = None
@@ -75,7 +85,7 @@ class _Event(Struct, gc=False):
 class _Added:
     item: _Item
     call: int | None = None
-    parts: int = 0
+    parts: list[_Part] = field(default_factory=list)
     deltas: list[str] = field(default_factory=list)
     delta_kind: str | None = None  # Reasoning may come both raw and as a summary. The first is kept.
     done: bool = False
@@ -100,7 +110,10 @@ class ResponsesEvents(Events):
 
     def read_whole(self, data: Any) -> None:
         response = msgspec.convert(data, _Response)
+        self.require(response.output, "the response", "output")
         for item in response.output or ():
+            if item.type == "message":
+                self.require(item.content, "a message item", "content")
             self._finish_item(self._add_item(item), item)
         self._end(response)
 
@@ -111,11 +124,15 @@ class ResponsesEvents(Events):
         if kind == "output_item.added" and event.item:
             self._add_at(event.output_index, event.item)
         elif kind == "content_part.added":
-            self._item_of(event).parts += 1
+            self._add_part(self._item_of(event), event.part)
         elif kind in _ITEM_OF_DELTA:
             self._add_delta(kind, event)
-        elif kind == "output_item.done" and event.item:
-            self._finish_item(self._item_of(event), event.item)
+        elif kind == "output_text.done":
+            self._check_text_part(self._item_of(event), event.content_index)
+        elif kind == "output_item.done":
+            self.require(event.item, event.type, "item")
+            if event.item:
+                self._finish_item(self._item_of(event), event.item)
         elif kind in _CLOSING:
             self._close(kind, event.response or _Response())
 
@@ -123,6 +140,8 @@ class ResponsesEvents(Events):
         self._events += 1
         if self._events == 1 and kind != "created":
             self.defects.append("response.created is not the first event, so the official client raises")
+        if kind in _OF_THE_RESPONSE:
+            self.require(event.response, event.type, "response")
         if event.response:
             self.id = event.response.id if self._events == 1 else self.id
             if event.response.id != self.id:
@@ -133,7 +152,7 @@ class ResponsesEvents(Events):
 
     def _add_at(self, index: int | None, item: _Item) -> None:
         added = self._add_item(item)
-        added.parts = len(item.content or ())
+        added.parts += item.content or ()
         if index is None:
             self.defects.append("an output item has no output_index, which the official client needs")
         elif self._by_index.setdefault(index, added) is not added:
@@ -145,6 +164,18 @@ class ResponsesEvents(Events):
         self._items.append(_Added(item, call))
         self.add(role=item.role)
         return self._items[-1]
+
+    def _add_part(self, added: _Added, part: _Part | None) -> None:
+        if added.item.type == "message":
+            self.require(added.item.content, "a message item", "content")
+            self.require(part, "response.content_part.added", "part")
+        added.parts.append(part or _Part())
+
+    def _check_text_part(self, added: _Added, index: int | None) -> None:
+        if index is None or index not in range(len(added.parts)) or added.parts[index].type != "output_text":
+            self.defects.append("a text event names no output_text part, so the official client raises")
+        else:
+            self.require(added.parts[index].text, "an output_text part", "text")
 
     def _item_of(self, event: _Event) -> _Added:
         """Where the index is of no use, the id is tried, so that the rest of the reply can be judged."""
@@ -166,8 +197,10 @@ class ResponsesEvents(Events):
         if _ITEM_OF_DELTA[kind] != added.item.type:
             self.defects.append("a delta is of the wrong kind for its output item")
             return
-        if kind == "output_text.delta" and event.content_index not in range(added.parts):
-            self.defects.append("a text delta names no content part, so the official client raises")
+        if kind == "output_text.delta":
+            self._check_text_part(added, event.content_index)
+        elif added.call is not None:
+            self.require(added.item.arguments, "a function_call item", "arguments")
         added.delta_kind = added.delta_kind or kind
         if kind == added.delta_kind or added.item.type == "message":
             self._add_text(added, text, event.logprobs)
@@ -184,8 +217,11 @@ class ResponsesEvents(Events):
     def _finish_item(self, added: _Added, item: _Item) -> None:
         """What no delta carried counts as it is given here."""
         added.done = True
-        if item.identity != added.item.identity:
-            self.defects.append("an output item changes its id or type, so the official client raises")
+        if not added.item.becomes(item):
+            self.defects.append("an output item changes its id, type or name, which clients rely on")
+        if added.call is not None and not added.item.name:
+            self.choice.calls[added.call].names.append(item.name or "")
+        added.item.id, added.item.name = item.id, item.name
         if not any(added.deltas):
             logprobs = [entry for part in item.content or () for entry in part.logprobs or ()]
             self._add_text(added, item.text, logprobs)
@@ -214,9 +250,14 @@ class ResponsesEvents(Events):
             final = "".join(item.text for item in output if item.type == kind)
             if "".join(streamed).strip() != final.strip():
                 self.defects.append("the closing event's output is not what was streamed")
+        calls = [added.item for added in self._items if added.call is not None]
+        copies = [item for item in output if item.type == "function_call"]
+        if len(calls) != len(copies) or not all(map(_Item.becomes, calls, copies)):
+            self.defects.append("the closing event's output is not what was streamed")
 
     def _end(self, response: _Response) -> None:
         self.usage, details = response.usage, response.incomplete_details or _Details()
+        self.check_counts(response.usage)
         self.finish(details.reason or "incomplete" if response.status == "incomplete" else response.status)
 
     def ending(self, choice: Choice) -> Ending:

@@ -26,6 +26,11 @@ def _plain_payloads(raw: bytes) -> list[bytes] | None:
     return payloads if is_bare and b"\n" not in trimmed and b"\r" not in trimmed else None
 
 
+def is_closed(raw: bytes, end: int) -> bool:
+    """Whether an empty line follows the event whose data ends at this offset. Clients wait for one."""
+    return any(line in _EMPTY_LINES for line in raw[end:].splitlines(keepends=True)[1:])
+
+
 def named_events(raw: bytes) -> Iterator[tuple[int, str | None, bytes]]:
     """For each event: the byte offset at which its data ends, its `event:` name, and that data.
 
