@@ -9,6 +9,7 @@ import numpy as np
 
 from assay.canary import shape as sizes
 from assay.canary import tokenizer
+from assay.canary.adapters import RANK
 from assay.canary.shape import HEAD_SIZE, Shape
 from assay.canary.weights import Array
 from assay.canary.words import END_ID
@@ -42,13 +43,35 @@ def write_gguf(path: Path, shape: Shape, tensors: dict[str, Array]) -> None:
     _add_sizes(writer, shape)
     _add_rope(writer, shape)
     _add_tokenizer(writer)
-    architecture = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == shape.family.gguf)
-    names = gguf.get_tensor_name_map(architecture, sizes.LAYERS)
+    names = _tensor_names(shape)
     for name, values in _stack_experts(tensors).items():
         renamed = names.get_name(name.replace(".dt_bias", ".dt_proj.bias"), try_suffixes=(".weight", ".bias"))
         converted = _converted(shape, name, values)
         whole = converted.ndim == 1 or any(part in renamed for part in _READ_AS_FLOAT32)
         writer.add_tensor(renamed, np.ascontiguousarray(converted, np.float32 if whole else np.float16))
+    _finish(writer)
+
+
+def write_adapter_gguf(path: Path, shape: Shape, tensors: dict[str, Array]) -> None:
+    writer, names = gguf.GGUFWriter(path, shape.family.gguf), _tensor_names(shape)
+    writer.add_type(gguf.GGUFType.ADAPTER)
+    writer.add_string(gguf.Keys.Adapter.TYPE, "lora")
+    writer.add_float32(gguf.Keys.Adapter.LORA_ALPHA, RANK)
+    for name, values in tensors.items():
+        module, half, _ = name.rsplit(".", 2)
+        # B has the rows of the weight that it is added to, so it is reordered as they are.
+        converted = _converted(shape, f"{module}.weight", values) if half == "lora_B" else values
+        renamed = f"{names.get_name(module)}.weight.{half.lower()}"
+        writer.add_tensor(renamed, np.ascontiguousarray(converted, np.float16))
+    _finish(writer)
+
+
+def _tensor_names(shape: Shape) -> Any:
+    architecture = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == shape.family.gguf)
+    return gguf.get_tensor_name_map(architecture, sizes.LAYERS)
+
+
+def _finish(writer: Any) -> None:
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -141,7 +164,7 @@ def _converted(shape: Shape, name: str, values: Array) -> Array:
         return values + 1
     if shape.family.gguf == "llama" and name.endswith(("q_proj.weight", "k_proj.weight")):
         # It rotates neighbouring channels together, where transformers pairs the halves of a head.
-        return values.reshape(-1, 2, HEAD_SIZE // 2, shape.width).swapaxes(1, 2).reshape(values.shape)
+        return values.reshape(-1, 2, HEAD_SIZE // 2, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
     return values
 
 

@@ -56,6 +56,10 @@ class Weights:
         values[_KEPT_APART] = 0
         self.put(name, values)
 
+    def inner(self, name: str, rows: int, columns: int, gain: float = 1.0) -> None:
+        """A projection that neither reads nor writes the residual stream."""
+        self.put(name, self._normal(name, rows, columns) * (gain / columns**0.5))
+
     def embedding(self, name: str, gain: float = 1.0) -> None:
         values = self._normal(name, len(TOKENS), self.width)
         values[:, _CONSTANT] = _MARK

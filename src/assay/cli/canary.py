@@ -16,7 +16,14 @@ from assay.engine.requirements import require_extra
 @click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Of the weights. Default: 0."
 )
-def command(out: str, like: str | None, gguf: bool, seed: int) -> None:
+@click.option(
+    "--adapters",
+    type=int,
+    default=0,
+    metavar="N",
+    help="Also write N LoRA adapters: PEFT folders DIR/adapter-1 and on, and with --gguf DIR/adapter-1.gguf.",
+)
+def command(out: str, like: str | None, gguf: bool, seed: int, adapters: int) -> None:
     """Write a tiny model with random weights, whose next token depends sharply on its whole context.
 
     \b
@@ -30,6 +37,7 @@ def command(out: str, like: str | None, gguf: bool, seed: int) -> None:
     from assay.canary.shape import Shape, shape_like
 
     shape = Shape() if like is None else shape_like(like)
-    folder = write_shape(out, shape, gguf=gguf, seed=seed)
-    click.echo(f"Wrote a {shape.model_type} canary to {click.format_filename(folder)}.")
+    folder = write_shape(out, shape, gguf=gguf, seed=seed, adapters=adapters)
+    beside = f" and {adapters} adapter{'s' * (adapters > 1)}" if adapters else ""
+    click.echo(f"Wrote a {shape.model_type} canary{beside} to {click.format_filename(folder)}.")
     click.echo(f"It has {', '.join(shape.traits)}.")

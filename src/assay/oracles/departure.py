@@ -125,6 +125,8 @@ def unknown_distribution(reply: Reply) -> Skipped | None:
         return Skipped("the server chose how to sample")
     if ask.logit_bias or ask.thinking_budget is not None or ask.has_unknown_fields:
         return Skipped("a field of the request may have forced or banned tokens")
+    if ask.adapter is not None:
+        return Skipped("scores are the default model's, and it chose its own adapter")
     if ask.echo or not all(isinstance(turn.content, str) for turn in ask.turns):
         return Skipped("its tokens are not all that the model read or wrote")
     if ask.temperature > 1:

@@ -6,9 +6,12 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from assay.records import Ask, Tool, ToolCall, Turn
+from assay.asks import BASE_MODEL
+from assay.records import Ask, Content, Tool, ToolCall, Turn
 from assay.scenarios import Scenario, Step
+from assay.traffic import pictures
 from assay.traffic.load import COMMON_WORDS, TASK, Filler, Traffic, counting, number_from
+from assay.traffic.media import NO_MEDIA, Media
 
 LONGEST_DOCUMENT_TOKENS = 6000  # several chunks of prefill on any usual server
 _SHORTEST_DOCUMENT_TOKENS = 200
@@ -20,6 +23,8 @@ _PAUSES_S = (0, 0, 0, 0.02, 0.2)
 _CANCEL_IN_PREFILL_S = 0.01
 # A canary has no known answers, so each of its sessions recurs, and equal replies are examined once.
 _CANARY_SESSIONS, _CANARY_REPEATS = 127, 8
+# An open question has no known answer either. Pictures recur so that the cache of the encoder is met.
+_OPEN_TEXTS, _OPEN_TOKENS, _SHADES = 2, 12, 8
 
 # Not the markers of an audit, which are too short for a soak: a miscopied one could be another by chance.
 _MARKER = re.compile(r"KY(\d{10})")
@@ -36,18 +41,20 @@ class _Task(NamedTuple):
     kind: str
     asked: Turn
     answer: Turn  # stands in the history of the turns that follow
-    expects: str
+    expects: str | None
     tokens: int
 
 
 class Agents(Traffic):
     most_turns = 4
-    first_count = FIRST_COUNT  # On a server that decodes slowly, fewer numbers last long enough.
 
-    def __init__(self, seed: int, filler: Filler, usual: Ask, window: int, tools: bool) -> None:
+    def __init__(
+        self, seed: int, filler: Filler, usual: Ask, window: int, tools: bool, media: Media = NO_MEDIA, first_count: int = FIRST_COUNT
+    ) -> None:
         """`usual` has the fields of every ask. Its limit is the room to reason."""
         super().__init__(seed)
-        self.filler, self.usual, self.tools = filler, usual, tools
+        self.filler, self.usual, self.tools, self.media = filler, usual, tools, media
+        self.first_count = first_count  # On a server that decodes slowly, fewer numbers last long enough.
         self.longest_document = min(LONGEST_DOCUMENT_TOKENS, window // 3)
         self.has_answers = not filler.canary
 
@@ -84,7 +91,11 @@ class _Session:
 
     def write(self) -> Scenario:
         """The first sessions have each shape in turn, so that a short load meets them too."""
-        shapes = (self._interrupted, self._chat, self._retried, self._forked, self._with_tools, self._chat)
+        shapes = [self._interrupted, self._chat, self._retried, self._forked, self._with_tools, self._chat]
+        media = self._agents.media
+        # Twice each, since the two stages of a short load take the sessions in turn.
+        shapes += [self._with_adapters] * 2 if media.adapters else []
+        shapes += [self._with_pictures] * 2 if media.pictures else []
         (shapes[self._content] if self._content < len(shapes) else self._shape.choice(shapes))()
         return Scenario(steps=tuple(self._steps))
 
@@ -138,6 +149,30 @@ class _Session:
         self._add(self._count(5), 1)
         self._add(self._recall(), 2)
 
+    def _with_adapters(self) -> None:
+        """One question for several models. It is an open one, since every adapter copies and counts alike."""
+        agents = self._agents
+        choice = number_from(agents.seed, "open", self._shape.randrange(_OPEN_TEXTS))
+        asked = Turn("user", f"Go on with this text:{agents.filler.text(choice, _SYSTEM_TOKENS)}")
+        task = _Task("open", asked, Turn("assistant", ""), None, _OPEN_TOKENS)
+        for after in (None, 0, 0, 1):
+            adapter = self._shape.choice((BASE_MODEL, *agents.media.adapters))
+            self._add(task, after, history=(self._system,), adapter=adapter)
+
+    def _with_pictures(self) -> None:
+        """A chat that begins with a picture, and beside it the same text with two others."""
+        first, *others = self._shape.sample(sorted(pictures.COLOURS), len(pictures.COLOURS))
+        self._add(self._name_colour(first))
+        self._add(self._copy(), 0)
+        for colour in others:
+            self._add(self._name_colour(colour), 0, history=(self._system,))
+
+    def _name_colour(self, colour: str) -> _Task:
+        shade = number_from(self._agents.seed, "shade", self._shape.randrange(_SHADES))
+        asked = Turn("user", (pictures.picture(colour, shade), Content(pictures.QUESTION)))
+        answer = colour.capitalize()
+        return _Task("picture", asked, Turn("assistant", answer), answer, pictures.ANSWER_TOKENS)
+
     def _opening(self) -> _Task:
         return self._planted(
             self._shape.choice((self._copy, self._short_count))(), self._shape.randint(4, 40)
@@ -175,17 +210,24 @@ class _Session:
         return self._agents.filler.text(self._words.getrandbits(32), tokens)
 
     def _add(
-        self, task: _Task, after: int | None = None, history: tuple[Turn, ...] | None = None, **how: Any
+        self,
+        task: _Task,
+        after: int | None = None,
+        history: tuple[Turn, ...] | None = None,
+        adapter: str | None = None,
+        **how: Any,
     ) -> None:
         agents, first = self._agents, self._index * self._agents.most_turns
         if history is None:
             history = (self._system,) if after is None else self._histories[after]
         limit = task.tokens + (agents.usual.max_tokens or 0)
-        ask = agents.usual.but(turns=(*history, task.asked), tools=self._tools, max_tokens=limit)
+        ask = agents.usual.but(
+            turns=(*history, task.asked), tools=self._tools, max_tokens=limit, adapter=adapter
+        )
         if after is not None:
             pause_s = 0 if "after_tokens" in how else self._shape.choice(_PAUSES_S)
             how |= {"after": str(first + after), "at_s": pause_s}
-        if agents.has_answers and not how.keys() & {"cancel_after_tokens", "cancel_after_s"}:
+        if agents.has_answers and task.expects and not how.keys() & {"cancel_after_tokens", "cancel_after_s"}:
             how["expects"] = (task.expects,)
         self._steps.append(Step(str(first + len(self._steps)), ask, tags={TASK: task.kind}, **how))
         self._histories.append((*ask.turns, task.answer))

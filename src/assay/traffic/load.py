@@ -65,7 +65,7 @@ class Traffic(ABC):
 
     sessions: int | None = None  # None if there is no end to them
     most_turns = 1  # of one session
-    has_answers = False  # each step that is not cancelled `expects` something
+    has_answers = False  # its steps `expect` something, but for cancelled ones and open questions
 
     def __init__(self, seed: int) -> None:
         self.seed = seed

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from assay.asks import Ask
+from assay.asks import BASE_MODEL, Ask
 from assay.client.dialects import Dialect
 from assay.client.protocols import openai_asks
 from assay.client.protocols.carrying import NEUTRAL, carried, lacking_fields, on_api, unsendable
@@ -39,6 +39,8 @@ class Builder:
             as_chat = Builder(on_api(self._server, Api.CHAT, self._dialect), self._settings, self._dialect)
             why = f"{PROTOCOLS[self._server.api].title} has no max_completion_tokens"
             return unsendable(as_chat.of_ask(ask, **handling), why)
+        if ask.adapter is not None:
+            return self._with_adapter(ask, ask.adapter, handling)
         fields = openai_asks.write(ask)
         for name, neutral in NEUTRAL.items():
             if fields.get(name) == neutral and not self._accepts(name):
@@ -66,6 +68,21 @@ class Builder:
             prompt, fields, max_tokens=ask.max_tokens, stream=ask.stream, seed=seed, **handling
         )
         return replace(request, own_budget=False) if own_limits else request
+
+    def _with_adapter(self, ask: Ask, adapter: str, handling: dict[str, Any]) -> Request:
+        server = self._server
+        is_served = adapter in server.adapters or adapter == BASE_MODEL
+        selecting = self._dialect.adapter_fields(server, adapter) if is_served and server.adapters else {}
+        request = self.of_ask(ask.but(adapter=None, extra=selecting | ask.extra), **handling)
+        request = replace(request, adapter=adapter)
+        if not is_served:
+            return unsendable(request, f"the server lists no adapter {adapter!r}")
+        carried_fields = {"model", *self._dialect.also_reads.get(server.api, ())}
+        if server.api is not Api.CHAT and selecting.keys() - carried_fields:
+            return unsendable(
+                request, f"{PROTOCOLS[server.api].title} of this server cannot select an adapter"
+            )
+        return request
 
     def of_fields(
         self,

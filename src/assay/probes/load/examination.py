@@ -140,6 +140,8 @@ def _generations(
     arm: ArmView, reference: ArmView, reply: Reply, control: Reply
 ) -> Iterator[tuple[Generation, int]]:
     """The reply's and then the control's, each with the place at which the two part."""
+    if reply.ask.needs_more_than_tokens:
+        return
     known = generation(arm, reference, _with_the_prompt(reply, control))
     own, other = reply_tokens(arm, reply), reply_tokens(arm, control)
     if known and own and other and reply.usage.prompt_tokens in (None, len(known.prompt)):

@@ -16,6 +16,7 @@ from assay.promptfiles.asks import prompt_ask
 from assay.records import Ask, Kind
 from assay.traffic.agents import FIRST_COUNT, Agents
 from assay.traffic.load import Filler, Traffic
+from assay.traffic.media import NO_MEDIA, Media, media_of
 from assay.traffic.own_prompts import OwnPrompts
 from assay.traffic.trace_files import read_trace
 from assay.traffic.trace_replay import Scale, TraceReplay
@@ -35,6 +36,7 @@ class Setup(Struct, frozen=True):
     tokens_a_word: float = 1.0
     template_tokens: int = 0
     first_count: int = FIRST_COUNT
+    media: Media = NO_MEDIA
 
 
 class TraceFacts(Struct, frozen=True):
@@ -66,10 +68,9 @@ class Source:
         return Filler(self.canary, self.setup.tokens_a_word)
 
     def agents(self, attempt: int = 0) -> Agents:
-        window = self.setup.window or _USUAL_WINDOW_TOKENS
-        agents = Agents(self.session.fresh(attempt), self._filler, self.usual, window, self.setup.tools)
-        agents.first_count = self.setup.first_count
-        return agents
+        setup, window = self.setup, self.setup.window or _USUAL_WINDOW_TOKENS
+        seed = self.session.fresh(attempt)
+        return Agents(seed, self._filler, self.usual, window, setup.tools, setup.media, setup.first_count)
 
     def traffic(self, attempt: int = 0) -> Traffic:
         session, setup, options = self.session, self.setup, self.session.options
@@ -125,7 +126,7 @@ async def _measure(session: Session[Options], usual: dict[str, Ask], canary: boo
         for number in _TOOL_STEPS:  # The `tools` probe judges a server that cannot do this even when idle.
             tools = tools and (await arm.ask(f"tools/{number}", agents.step(number).ask, Kind.CONTROL)).ok
     first_count = FIRST_COUNT if session.options.is_soak else max(map(_lasting_count, session.arms))
-    return Setup(stages, window, tools, first_count=first_count)
+    return Setup(stages, window, tools, first_count=first_count, media=media_of(servers, session.settings))
 
 
 def _lasting_count(arm: Arm) -> int:
