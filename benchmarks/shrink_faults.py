@@ -3,9 +3,9 @@
     python benchmarks/shrink_faults.py                      every such fault
     python benchmarks/shrink_faults.py stop-overrun --keep DIR
 
-It exits 1 unless nine in ten end as one request of under 1 KB, within two minutes, with a script that exits 1 on
-a newly started faulty engine and 0 on a healthy one. CPU seconds are those of Assay and the engine together.
-A second run carries on from --results.
+It exits 1 unless nine in ten end as one request of under 1 KB, within two minutes, with a script that
+exits 1 on a newly started faulty engine and 0 on a healthy one. CPU seconds are those of Assay and the engine
+together. A second run carries on from --results.
 """
 
 import argparse

@@ -27,7 +27,7 @@ CHECKS = """# Checks
 
 A check's id is `AREA.NAME`, and an area is usually a probe. **`assay explain AREA.NAME` gives a check's
 method, its thresholds and the usual cause of its failure.** A *reported* check is about something that not
-every server promises, so it gates only under `--require`. [The verdict](verdict.md) says how checks add up."""
+every server promises, so it gates only under `--require`. [The verdict](verdict.md) adds the checks up."""
 FLAGS = """# Flags
 
 `assay COMMAND --help` has an example of each command. Each flag of an audit is also a keyword

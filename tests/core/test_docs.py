@@ -1,11 +1,9 @@
 """The docs' commands run, their flags exist, and their links lead somewhere."""
 
-import contextlib
 import re
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import click
 import pytest

@@ -44,7 +44,9 @@ def follow(page, folder, programs=Path(sys.executable).parent, env=os.environ):
                 command += [PORT if word == port else word for word in words[:-1]]
                 urls[port] = servers.enter_context(launch(command, folder / f"{port}.log", cwd=folder)).url
             else:
-                done = subprocess.run(["bash", "-c", line], cwd=folder, env=env, capture_output=True, text=True)
+                done = subprocess.run(
+                    ["bash", "-c", line], cwd=folder, env=env, capture_output=True, text=True
+                )
                 printed.append(f"$ {line}\n{done.stdout}")
                 assert _is_as_promised(line, words, done), f"{line}\n{done.stdout}{done.stderr}"
     return "\n".join(printed)

@@ -14,7 +14,11 @@ from assay.traffic.generator.dimensions import TOOLS, VALUES
 from assay.traffic.generator.strings import COMMON_WORDS
 
 ABLE = Abilities(
-    window_tokens=32_768, words=COMMON_WORDS, word_ids=tuple(range(len(COMMON_WORDS))), tags=("a",)
+    window_tokens=32_768,
+    words=COMMON_WORDS,
+    word_ids=tuple(range(len(COMMON_WORDS))),
+    tags=("a",),
+    adapters=("a", "b"),
 )
 # Servers take these, though shrinking would not make them.
 UNUSUAL = {
@@ -37,7 +41,8 @@ def test_every_value_comes_early_and_makes_a_valid_ask():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_brief_set_is_seeded_small_and_fits_the_server(seed):
-    small = Abilities(window_tokens=1024, words=COMMON_WORDS, lacks={TOOLS: "none", "token ids": "none"})
+    lacks = dict.fromkeys((TOOLS, "token ids", "adapters", "pictures"), "none")
+    small = Abilities(window_tokens=1024, words=COMMON_WORDS, lacks=lacks)
     brief = cases(small, seed, 1000, brief=True)
     assert brief == cases(small, seed, 1000, brief=True) and len(brief) < 60
     asks = [Draft(case, seed, small).ask for case in brief]

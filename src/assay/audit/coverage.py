@@ -114,7 +114,8 @@ def _was_demanded(probe: Probe[Any], run: Run) -> bool:
     plain, settings = Settings(), run.manifest.settings
     gates = [name for name in probe.options.__struct_fields__ if _is_gate(name)]
     gated = any(value_of(settings, name) != value_of(plain, name) for name in gates)
-    return gated or not probe.by_default(plain, probe.read_options(plain))
+    is_optional = not probe.by_default(plain, probe.read_options(plain))
+    return gated or (is_optional and not probe.only_stands_in(settings))
 
 
 def _is_gate(name: str) -> bool:
@@ -123,15 +124,16 @@ def _is_gate(name: str) -> bool:
 
 def not_covered(run: Run, by_probe: dict[str, list[Finding]]) -> dict[str, str]:
     """An area is a probe. A rule that met another probe's replies does not make up for its own."""
-    areas = {}
+    areas, settings = {}, run.manifest.settings
     for name in run.manifest.probes:
         own = [finding for finding in by_probe.get(name, ()) if finding.arm != BASELINE]
-        if all(finding.status is Status.SKIPPED for finding in own):
+        was_not_needed = not own and name in all_probes() and all_probes()[name].only_stands_in(settings)
+        if all(finding.status is Status.SKIPPED for finding in own) and not was_not_needed:
             areas[name] = own[0].summary if own else "nothing was judged"
     plain = Settings()
     for name, probe in all_probes().items():
         if name not in run.manifest.probes and probe.by_default(plain, probe.read_options(plain)):
             areas[name] = "left out of this run"
     absent = {name for name, probe in all_probes().items() if absence(probe, run)}
-    asked_for = set(run.manifest.settings.probes)
+    asked_for = set(settings.probes)
     return {name: why for name, why in areas.items() if name not in absent - asked_for}

@@ -128,9 +128,11 @@ def pair_prompts(sets: list[list[Prompt]], shared_only: bool) -> tuple[list[Prom
     return shared, len(dropped)
 
 
-def pair_probes(settings: Settings, saved: Mapping[Path, Manifest]) -> tuple[str, ...]:
+def pair_probes(
+    settings: Settings, saved: Mapping[Path, Manifest], comparing: bool = False
+) -> tuple[str, ...]:
     if not saved:
-        return tuple(probe.name for probe in chosen_probes(settings))
+        return tuple(probe.name for probe in chosen_probes(settings, comparing))
     for folder, manifest in saved.items():
         if missing := [name for name in settings.probes if name not in manifest.probes]:
             raise RunError(

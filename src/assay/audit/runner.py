@@ -131,7 +131,9 @@ def _prepare(
     if settings.prompts or settings.only or settings.unfinished or not saved:
         prompt_sets.insert(0, pairing.own_prompts(settings, next(iter(prompt_sets), None)))
     prompts, dropped = pairing.pair_prompts(prompt_sets, shared_prompts or bool(settings.only))
-    names = tuple(probe.name for probe in custom) or pairing.pair_probes(settings, manifests)
+    names = tuple(probe.name for probe in custom) or pairing.pair_probes(
+        settings, manifests, BASELINE in live
+    )
 
     refuse_idle_gates(settings, names)
     if BASELINE in settings.labels and BASELINE not in sources:

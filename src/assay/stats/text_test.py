@@ -56,7 +56,9 @@ class TextTest:
     def add(self, prompt: int, baseline: Words, candidate: Words) -> None:
         contrast = self._memory.contrast(prompt, baseline, candidate)
         odds = [forecaster.settle(contrast) for forecaster in self._forecasters]
-        self._log_wealth = [wealth + log_payoff(one) for wealth, one in zip(self._log_wealth, odds, strict=True)]
+        self._log_wealth = [
+            wealth + log_payoff(one) for wealth, one in zip(self._log_wealth, odds, strict=True)
+        ]
         self.log_evidence = max(self.log_evidence, _log_mean_exp(self._log_wealth))
         self._won[prompt] += odds[1]
         self.asked[prompt] += 1

@@ -23,7 +23,9 @@ class Gap(NamedTuple):
 class WordShares:
     def __init__(self) -> None:
         self.pairs = 0
-        self._counts: dict[int, tuple[Counter[str], Counter[str]]] = defaultdict(lambda: (Counter(), Counter()))
+        self._counts: dict[int, tuple[Counter[str], Counter[str]]] = defaultdict(
+            lambda: (Counter(), Counter())
+        )
         self._leaders: dict[int, tuple[str, int]] = {}  # the word with the largest gap, and that gap
         self._foreseen = 0
 

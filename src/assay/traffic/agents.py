@@ -49,7 +49,14 @@ class Agents(Traffic):
     most_turns = 4
 
     def __init__(
-        self, seed: int, filler: Filler, usual: Ask, window: int, tools: bool, media: Media = NO_MEDIA, first_count: int = FIRST_COUNT
+        self,
+        seed: int,
+        filler: Filler,
+        usual: Ask,
+        window: int,
+        tools: bool,
+        media: Media = NO_MEDIA,
+        first_count: int = FIRST_COUNT,
     ) -> None:
         """`usual` has the fields of every ask. Its limit is the room to reason."""
         super().__init__(seed)

@@ -29,6 +29,8 @@ class Probe(Generic[Options]):
     judge: "Callable[[View[Options]], Iterable[Finding]]"
     options: type[Options]  # fields declared with `flag` become flags; probes may share a name
     by_default: Callable[[Settings, Options], bool] = lambda settings, options: True
+    # A comparison of two live arms has it unasked, for where another probe cannot run. It finds out if so.
+    stands_in: bool = False
     preflight: Callable[[Settings, Options], None] = lambda settings, options: None  # raises InputError
     order: int = 50  # lower runs first
     weight: float = 1.0  # its share of the run's false-alarm budget
@@ -40,6 +42,9 @@ class Probe(Generic[Options]):
     expected_statuses: tuple[int, ...] = ()  # HTTP refusals that it provokes, and judges itself
     # About how many prompt and reply tokens it costs on one arm, to estimate the time left.
     typical_tokens: Callable[[Settings, Options], tuple[int, int]] = lambda settings, options: (2000, 500)
+
+    def only_stands_in(self, settings: Settings) -> bool:
+        return self.stands_in and not self.by_default(settings, self.read_options(settings))
 
     def read_options(self, settings: Settings) -> Options:
         own = {

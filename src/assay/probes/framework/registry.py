@@ -102,22 +102,22 @@ def _normalised(settings: Settings) -> Settings:
     )
 
 
-def chosen_probes(settings: Settings) -> list[Probe[Any]]:
+def chosen_probes(settings: Settings, comparing: bool = False) -> list[Probe[Any]]:
     chosen = [
         probe
         for name, probe in all_probes().items()
         if name not in settings.skip
-        and (name in settings.probes if settings.probes else _applies(probe, settings))
+        and (name in settings.probes if settings.probes else _applies(probe, settings, comparing))
     ]
     if not chosen:
         raise InputError("--skip leaves no probe to run. Skip fewer.")
     return chosen
 
 
-def _applies(probe: Probe[Any], settings: Settings) -> bool:
+def _applies(probe: Probe[Any], settings: Settings, comparing: bool = False) -> bool:
     if settings.only or settings.unfinished:
         return probe.name == "completion"  # The user asked for these prompts alone.
-    return probe.by_default(settings, probe.read_options(settings))
+    return probe.by_default(settings, probe.read_options(settings)) or (comparing and probe.stands_in)
 
 
 def refuse_idle_gates(settings: Settings, running: tuple[str, ...]) -> None:

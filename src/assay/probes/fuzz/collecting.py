@@ -16,6 +16,7 @@ from assay.settings import flag
 from assay.traffic.generator.abilities import Abilities, Company
 from assay.traffic.generator.covering import Covering
 from assay.traffic.generator.dimensions import Case
+from assay.traffic.media import media_of
 from assay.traffic.player import each, together
 
 SCHEMA_KEY = "survey/schema"
@@ -35,7 +36,8 @@ class Options(Struct, frozen=True):
 async def collect(session: Session[Options]) -> None:
     wanted, minutes = session.options.fuzz_cases, session.settings.minutes
     ends_at = time.monotonic() + 60 * minutes * _GENERATING_SHARE if wanted and minutes else None
-    abilities = [await survey(arm) for arm in session.arms]
+    media = media_of([arm.server for arm in session.arms], session.settings)
+    abilities = [await survey(arm, media) for arm in session.arms]
     covering = Covering(
         lambda case: all(one.allows(case) for one in abilities), session.seed(), brief=not wanted
     )

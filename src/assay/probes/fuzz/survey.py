@@ -12,7 +12,8 @@ from assay.traffic.documents import MOST_TOKENS_A_SENTENCE, notebook
 from assay.traffic.generator import strings
 from assay.traffic.generator.abilities import Abilities, Reasoning
 from assay.traffic.generator.conversations import conversation, lookup_tool
-from assay.traffic.generator.dimensions import ANY_LIMIT, REASONING, TOKEN_IDS, TOOLS
+from assay.traffic.generator.dimensions import ADAPTERS, ANY_LIMIT, PICTURES, REASONING, TOKEN_IDS, TOOLS
+from assay.traffic.media import Media
 
 _NOTE = "abilities"
 _UNSTATED_WINDOW_TOKENS = 4096
@@ -27,7 +28,7 @@ def abilities_of(arm: ArmView) -> Abilities | None:
     return None if stored is None else msgspec.convert(stored, Abilities)
 
 
-async def survey(arm: Arm) -> Abilities:
+async def survey(arm: Arm, media: Media) -> Abilities:
     if known := abilities_of(arm.view):
         return known
     window = arm.server.context_tokens or _UNSTATED_WINDOW_TOKENS
@@ -37,6 +38,8 @@ async def survey(arm: Arm) -> Abilities:
     no_tools, tools_prompt = await _try_tools(arm)
     lacks = _lacked_extensions(arm) | {
         TOOLS: no_tools,
+        ADAPTERS: "" if media.adapters else "the server lists none",
+        PICTURES: "" if media.pictures else "the server does not say that it takes them",
         ANY_LIMIT: "the user caps tokens" if arm.settings.token_budget or arm.settings.max_tokens else "",
         REASONING: "" if thinking else "the model does not reason",
         TOKEN_IDS: ""
@@ -54,6 +57,7 @@ async def survey(arm: Arm) -> Abilities:
         added_tokens=await _added_tokens(arm, words),
         sentence_tokens=await _sentence_tokens(arm),
         canary=arm.server.canary,
+        adapters=media.adapters,
     )
     arm.note(_NOTE, msgspec.to_builtins(abilities))
     return abilities

@@ -32,7 +32,9 @@ async def collect(session: Session[Options]) -> None:
     most = _most_replies(session, saved, forms)
     if standing_in:
         session.say(f"These arms can be compared only by their text: up to {most:,} short replies from each.")
-    trial = Trial(view.baseline, view.candidate, view.alpha, session.options.margin) if view.baseline else None
+    trial = (
+        Trial(view.baseline, view.candidate, view.alpha, session.options.margin) if view.baseline else None
+    )
     sent = 0
     for prompts in _rounds(trial, saved, most):
         await _play(session, forms, list(enumerate(prompts[: most - sent], sent)))

@@ -1,4 +1,4 @@
-"""From the stored replies to one finding: a screen that the arms are the same, or a claim that they are close."""
+"""The finding: a screen that the arms are the same, or a claim that they are close."""
 
 import math
 from collections.abc import Iterator
@@ -34,7 +34,9 @@ def judge(view: View[Options]) -> Iterator[Finding]:
     elif is_asked_for(view.settings, view.options) or any(map(samples_of, view.arms)):
         empty = next(arm for arm in view.arms if not samples_of(arm))
         cause = _SAVE_ONE if empty.saved else None
-        yield Finding(check, CANDIDATE, _undecided(view), f"the {empty.name} has no sampled text", cause=cause)
+        yield Finding(
+            check, CANDIDATE, _undecided(view), f"the {empty.name} has no sampled text", cause=cause
+        )
 
 
 def _undecided(view: View[Options]) -> Status:
@@ -55,7 +57,9 @@ def _saved(view: View[Options]) -> Iterator[Finding]:
         yield Finding(SAVED, CANDIDATE, Status.INFO, summary, {"replies": kept})
     else:
         summary = f"too few replies to keep{f': {failed[0].failure}' if failed else ''}"
-        yield Finding(SAVED, CANDIDATE, Status.INCONCLUSIVE, summary, exchanges=tuple(r.id for r in failed[:3]))
+        yield Finding(
+            SAVED, CANDIDATE, Status.INCONCLUSIVE, summary, exchanges=tuple(r.id for r in failed[:3])
+        )
 
 
 def _untestable(trial: Trial, check: str, view: View[Options]) -> Finding | None:
@@ -72,7 +76,9 @@ def _untestable(trial: Trial, check: str, view: View[Options]) -> Finding | None
     is_blind = not trial.test.pairs or trial.interval[1] > _BLIND_SHIFT
     if not trial.test.pairs or (is_blind and trial.margin is None and not trial.test.flagged):
         summary = f"{trial.test.pairs} pairs of replies are too few to tell even another model apart"
-        return Finding(check, CANDIDATE, _undecided(view), summary, cause="Raise --text-replies, or the budget.")
+        return Finding(
+            check, CANDIDATE, _undecided(view), summary, cause="Raise --text-replies, or the budget."
+        )
     return None
 
 
@@ -83,7 +89,9 @@ def _compared(trial: Trial, check: str) -> Finding:
     if margin is None:
         expected = "both arms draw their replies from one distribution"
         if not test.flagged:
-            summary = f"no difference in {sample}; a shift of over {high:.2f} in a first word's share is ruled out"
+            summary = (
+                f"no difference in {sample}; a shift of over {high:.2f} in a first word's share is ruled out"
+            )
             return Finding(check, CANDIDATE, Status.PASS, summary, figures, expected=expected)
         summary = f"the arms' text differs (p < {math.exp(-test.log_evidence):.0e}, {sample})"
     else:
@@ -126,12 +134,14 @@ def _figures(trial: Trial) -> dict[str, Any]:
 def _cause(trial: Trial) -> str:
     if any(trial.never_vary):
         arm = BASELINE if trial.never_vary[0] else CANDIDATE
-        return f"The {arm}'s replies never vary: it ignores the temperature, or answers from a cache of replies."
+        return (
+            f"The {arm}'s replies never vary: it ignores the temperature, or answers from a cache of replies."
+        )
     theirs, ours = trial.test.shares.repeat_rates() or (0, 0)
     if max(theirs, ours) <= _MORE_ALIKE * min(theirs, ours):
         return _OTHER_MODEL
     arm = CANDIDATE if ours > theirs else BASELINE
     return (
-        f"Two replies begin alike {ours:.0%} of the time on the candidate and {theirs:.0%} on the baseline, so "
-        f"the {arm} may sample at a lower temperature, or with a filter. If not: {_OTHER_MODEL}"
+        f"Two replies begin alike {ours:.0%} of the time on the candidate and {theirs:.0%} on the baseline, "
+        f"so the {arm} may sample at a lower temperature, or with a filter. If not: {_OTHER_MODEL}"
     )

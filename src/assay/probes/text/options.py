@@ -53,5 +53,6 @@ def most_replies(settings: Settings, options: Options) -> int:
 
 
 def typical_tokens(settings: Settings, options: Options) -> tuple[int, int]:
-    replies = most_replies(settings, options)
+    """As a stand-in it is seldom needed, and states its own cost when it is."""
+    replies = most_replies(settings, options) if is_asked_for(settings, options) else 1
     return replies * _PROMPT_TOKENS, replies * REPLY_TOKENS

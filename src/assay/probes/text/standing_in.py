@@ -4,7 +4,6 @@ from assay.probes.framework import Arm, ArmView, View
 from assay.probes.text.options import Options, is_asked_for
 from assay.probes.text.trial import samples_of
 
-STANDS_IN_FOR = "distribution"
 _PASSAGE = "Twelve ferries crossed the fjord in 1987, überall."  # Two tokenizers seldom split it alike.
 _TOKENISED, _SCORED = "scoring/passage", "scoring/scores"
 

@@ -42,6 +42,7 @@ class Abilities(Struct, frozen=True, kw_only=True):
     added_tokens: int = 0  # that the server puts around a prompt of text, such as BOS
     sentence_tokens: float = MOST_TOKENS_A_SENTENCE  # of a notebook
     canary: bool = False
+    adapters: tuple[str, ...] = ()
 
     def allows(self, case: Case) -> bool:
         if any(value.needs in self.lacks for value in values_of(case)):

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from assay.records import Ask
+from assay.asks import BASE_MODEL
+from assay.records import Ask, Turn
+from assay.traffic import pictures
 from assay.traffic.documents import notebook
 from assay.traffic.generator import strings
 from assay.traffic.generator.abilities import Abilities
-from assay.traffic.generator.conversations import TOOL_PLACES, conversation, lookup_tool
+from assay.traffic.generator.conversations import TOOL_PLACES, conversation, lookup_tool, with_pictures
 from assay.traffic.generator.dimensions import COPY, RAW, WINDOW, Case, values_of, without_neutral
 from assay.traffic.generator.tasks import Task, task_of
 
@@ -29,6 +31,7 @@ class Draft:
     padded_end: bool = False  # the question is some tokens longer, at its end
     other_code: bool = False  # the prompt is the same but for the code's digits
     other_ending: bool = False  # the prompt is the same but for its last words
+    other_picture: bool = False  # the text is the same, with another picture or, for none, with one
 
     @property
     def control(self) -> "Draft":
@@ -57,6 +60,7 @@ class Draft:
     def ask(self) -> Ask:
         ask = Ask(prompt=self.prompt()) if self.kind == RAW else self._chat()
         ask = ask.but(stream=False, temperature=0, seed=self.seed, **self._limits(), **self._from_content())
+        ask = ask.but(adapter=self._adapter())
         for value in values_of(self.case):
             ask = ask.but(**{**value.sets, "extra": ask.extra | self._unset(value.sets.get("extra", {}))})
         if self.case.get("prompt") == "list":
@@ -105,12 +109,27 @@ class Draft:
             question = notebook(self.seed, sentences, facts, order=self.seed) + question
         elif place is None:
             question = f"{fact}\n\n{question}"
-        ask = Ask.chat(conversation(place, self.case.get("form"), fact, question), **self.task.sets)
+        turns = conversation(place, self.case.get("form"), fact, question)
+        ask = Ask.chat(self._with_pictures(turns), **self.task.sets)
         if "tools" in self.case or place in TOOL_PLACES:
             ask = ask.but(tools=(lookup_tool(place, fact), *ask.tools))
         reasoning = self.abilities.thinking if "reasoning" in self.case else self.abilities.quiet
         extra = CONTINUES_LAST_TURN if place == "prefill" else {}
         return ask.but(thinking=reasoning.switch, opens_reasoning=reasoning.opens, extra=extra)
+
+    def _with_pictures(self, turns: tuple[Turn, ...]) -> tuple[Turn, ...]:
+        where = self.case.get("picture", "before-text" if self.other_picture else None)
+        if where is None:
+            return turns
+        colours = self._chance("colours").sample(sorted(pictures.COLOURS), len(pictures.COLOURS))
+        first, second = (pictures.picture(colour, self.seed) for colour in colours[self.other_picture :][:2])
+        return with_pictures(turns, where, first, second)
+
+    def _adapter(self) -> str | None:
+        if "adapter" not in self.case:
+            return None
+        adapters = self.abilities.adapters
+        return {"first": adapters[0], "last": adapters[-1], "none": BASE_MODEL}[self.case["adapter"]]
 
     def _sentences(self, dimension: str) -> int:
         return int(int(self.case.get(dimension, 0)) / self.abilities.sentence_tokens)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from assay.asks import BASE_MODEL
 from assay.records import Ask, Format, Turn
 from assay.scenarios import Scenario, Step
 from assay.traffic.generator.asks import Draft
@@ -44,9 +45,21 @@ def _limited(ask: Ask, tokens: int) -> Ask:
     return ask.but(max_tokens=tokens, max_completion_tokens=None, min_tokens=None)
 
 
+def _counterpart(kind: str | None, plain: Draft) -> Ask | None:
+    """The same text, for which the server must keep other state."""
+    if kind == "other-picture":
+        return replace(plain, other_picture=True).ask
+    if kind == "other-adapter":
+        ask, first = plain.ask, plain.abilities.adapters[0]
+        return ask.but(adapter=BASE_MODEL if ask.adapter == first else first)
+    return None
+
+
 def _before(kind: str, draft: Draft) -> Step:
     """Each shares the start of its prompt with the case, so that it leaves state which the case may meet."""
     plain = draft.control
+    if counterpart := _counterpart(kind, plain):
+        return Step("before", _limited(counterpart, _CUT_TOKENS))
     ask, sibling = plain.ask, _limited(replace(plain, other_ending=True).ask, 4 * _CUT_TOKENS)
     if kind == "cancelled":
         return Step("before", ask.but(stream=True), cancel_after_tokens=_CUT_TOKENS)
@@ -75,6 +88,8 @@ def _other(draft: Draft, number: int, case: Case) -> Step:
 
 
 def _beside(kind: str | None, draft: Draft) -> list[Step]:
+    if counterpart := _counterpart(kind, draft.control):
+        return [Step("beside", counterpart)]
     if kind == "twin":
         return [Step("beside", draft.control.ask)]
     if kind == "cancelled-twin":

@@ -56,6 +56,19 @@ def conversation(place: str | None, form: str | None, fact: str, question: str) 
     return tuple(map(_as_one_part, turns)) if form == "one-part" else turns
 
 
+def with_pictures(turns: tuple[Turn, ...], where: str, first: Content, second: Content) -> tuple[Turn, ...]:
+    """Only a user's turn may hold a picture."""
+    place = max(place for place, turn in enumerate(turns) if turn.role == "user")
+    asked = turns[place]
+    text = asked.content if isinstance(asked.content, tuple) else (Content(asked.text),)
+    if where == "earlier-turn":
+        changed: tuple[Turn, ...] = (Turn("user", (first,)), Turn("assistant", "I see it."), asked)
+    else:
+        pieces = {"before-text": (first, *text), "after-text": (*text, first), "two": (first, *text, second)}
+        changed = (replace(asked, content=pieces[where]),)
+    return (*turns[:place], *changed, *turns[place + 1 :])
+
+
 _Text = str | tuple[Content, ...]
 
 

@@ -27,7 +27,9 @@ CHATS = (COPY, RECALL, COUNT, CALL, JSON, OPEN)
 _TEXTS = (COPY, RECALL, COUNT, OPEN, RAW)
 # What a value may need of a server, besides an extension of its own name.
 TOOLS, REASONING, TOKEN_IDS, ANY_LIMIT = "tools", "reasoning", "token ids", "a limit as large as the window"
+ADAPTERS, PICTURES = "adapters", "pictures"
 WINDOW = "window"  # as a limit
+_PICTURE_TOKENS = 350  # a guess, for a small one
 _LONGEST_DRAFT = 16  # tokens; a prompt of one more has the shape of a verification step
 
 
@@ -105,6 +107,23 @@ _WHAT_IS_ASKED = (
         "a list of one part is the same as its text, and every part of a longer list reaches the prompt",
         (Value("one-part", NEUTRAL), *_named(SHAPES, "first-of-parts last-of-parts")),
         CHATS,
+    ),
+    Dimension(
+        "picture",
+        "messages",
+        "a picture takes nothing from the text around it",
+        (
+            *_named(SHAPES, "before-text", needs=PICTURES, tokens=_PICTURE_TOKENS),
+            *_named(SHAPES, "after-text earlier-turn", needs=PICTURES, tokens=_PICTURE_TOKENS, brief=False),
+            Value("two", SHAPES, needs=PICTURES, tokens=2 * _PICTURE_TOKENS, brief=False),
+        ),
+        CHATS,
+    ),
+    Dimension(
+        "adapter",
+        "model lora",
+        "all that holds of the base model holds under an adapter",
+        (Value("first", SHAPES, needs=ADAPTERS), *_named(SHAPES, "last none", needs=ADAPTERS, brief=False)),
     ),
     Dimension(
         "string",
@@ -335,6 +354,8 @@ _CIRCUMSTANCES = (
         (
             *_named(NEUTRAL, "same sibling cancelled steered"),
             *_named(NEUTRAL, "longer cut cancelled-at-once constrained", brief=False),
+            Value("other-adapter", NEUTRAL, needs=ADAPTERS, brief=False),
+            Value("other-picture", NEUTRAL, tasks=CHATS, needs=PICTURES, brief=False),
         ),
     ),
     Dimension(
@@ -347,6 +368,8 @@ _CIRCUMSTANCES = (
             Value("under-way", NEUTRAL, tokens=350, brief=False),
             Value("cancelled-twin", NEUTRAL, copies=2, brief=False),
             Value("prefill", NEUTRAL, tokens=1200, brief=False),
+            Value("other-adapter", NEUTRAL, needs=ADAPTERS, copies=2, brief=False),
+            Value("other-picture", NEUTRAL, tasks=CHATS, needs=PICTURES, copies=2, brief=False),
             Value("crowd", NEUTRAL, tokens=900, brief=False),
         ),
     ),

@@ -1,0 +1,34 @@
+import json
+
+import pytest
+
+from assay import write_canary
+from tests.faults.outcomes import failed, status
+
+CHECKS = ("adapters.effect", "adapters.cached", "adapters.beside")
+
+
+def test_adapters_that_are_kept_apart_pass(adapted, audit):
+    result = audit(adapted().url, "adapters")
+    assert [status(result, check) for check in CHECKS] == ["pass"] * 3
+
+
+@pytest.mark.parametrize(
+    ("fault", "check"),
+    [
+        ("adapter-ignored", "adapters.effect"),
+        ("cache-ignores-adapter", "adapters.cached"),
+        ("batch-shares-adapter", "adapters.beside"),
+    ],
+)
+def test_a_fault_fails_its_check(adapted, audit, fault, check):
+    assert check in failed(audit(adapted(fault).url, "adapters"))
+
+
+def test_a_canary_s_adapters_differ_and_are_replaced_with_it(tmp_path):
+    write_canary(tmp_path, gguf=True, adapters=2)
+    first, second = ((tmp_path / f"adapter-{n}/adapter_model.safetensors").read_bytes() for n in (1, 2))
+    assert first != second and (tmp_path / "adapter-2.gguf").exists()
+    assert json.loads((tmp_path / "adapter-1/adapter_config.json").read_text())["peft_type"] == "LORA"
+    write_canary(tmp_path)
+    assert not list(tmp_path.glob("adapter-*"))
