@@ -71,9 +71,9 @@ class Request(Struct, frozen=True, omit_defaults=True):
     tags: dict[str, Any] = {}  # what the probe needs to judge the reply; stored, never sent
     own_budget: bool = False  # max_tokens is Assay's choice, not the user's
     opens_reasoning: bool = False  # the rendered prompt ends inside a reasoning block
-    adapter: str | None = None  # the ask's; each server selects it in a way of its own
     cancel_after_events: int | None = None  # hang up once this many stream events have come
     unsendable: str | None = None  # why it cannot be put to this server; it is stored, and counts as refused
+    adapter: str | None = None  # the ask's; each server selects it in a way of its own
 
     @property
     def token_limit(self) -> int | None:

@@ -1,4 +1,4 @@
-"""A scenario: asks in time. docs/scenarios.md describes its file."""
+"""A scenario: asks in time. docs/reference/scenarios.md describes its file."""
 
 from enum import StrEnum
 from typing import Annotated, Any, Self

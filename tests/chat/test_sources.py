@@ -7,6 +7,7 @@ from assay.chat.loader import load_template, with_tokenizer
 from assay.chat.sources import read_source
 from assay.errors import InputError
 from tests.chat.support import CHATML, GLM, HELLO, published
+from tests.support.hub import COMMIT, MODEL, PINNED_MODEL
 
 NAMED = [{"name": "default", "template": "{{ 1 }}"}, {"name": "tool_use", "template": "{{ 2 }}"}]
 
@@ -82,11 +83,10 @@ def test_a_mistyped_path_is_not_taken_for_a_hub_name():
 def test_a_hub_model_gives_the_ids_that_transformers_gives():
     from transformers import AutoTokenizer
 
-    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    template, tokenizer = with_tokenizer(load_template(name, derive=True), name)
+    template, tokenizer = with_tokenizer(load_template(PINNED_MODEL, derive=True), PINNED_MODEL)
     chat = [*HELLO, {"role": "assistant", "content": "Grüße 🚆"}, *HELLO]
     prompt = template.render(chat, tokenizer=tokenizer)
-    reference = AutoTokenizer.from_pretrained(name)
+    reference = AutoTokenizer.from_pretrained(MODEL, revision=COMMIT)
     assert prompt.token_ids == reference.apply_chat_template(
         chat, add_generation_prompt=True, return_dict=False
     )

@@ -13,6 +13,7 @@ from assay.probes.framework.registry import all_probes
 
 SOURCE = Path(assay.__file__).parent
 _AREAS_WITH_NO_PROBE = ("protocol", "run", "log", "curve")
+_MATPLOTLIB_SETTINGS = {"text.color", "text.parse_math"}
 _FILE_SUFFIXES = ("json", "jsonl", "yaml", "svg", "html")
 
 
@@ -40,4 +41,5 @@ def spelt_out():
             nodes = ast.walk(ast.parse(path.read_text("utf-8")))
             strings |= {node.value for node in nodes if isinstance(node, ast.Constant)}
     dotted = {text for text in strings if isinstance(text, str) and re.fullmatch(r"[a-z]+\.[a-z_]+", text)}
+    dotted -= _MATPLOTLIB_SETTINGS
     return {text for text in dotted if is_built_in(text) and text.partition(".")[2] not in _FILE_SUFFIXES}

@@ -180,4 +180,4 @@ def test_the_summary_names_every_area_that_was_not_covered(mock, assay):
     shown = assay("check", server.url, "--skip", "speed,context,cache,sampling,stream,template").stdout
     lines = [line for line in shown.splitlines() if line.startswith("Not covered at all")]
     assert all(area in " ".join(lines) for area in ("tools", "structured", "reasoning", "cache", "speed"))
-    assert " more" not in shown
+    assert " more" not in shown.partition("Not covered at all")[2].partition("\n\n")[0]

@@ -54,7 +54,8 @@ def test_ollama_is_made_to_load_the_model_and_then_gives_the_window_in_force(nam
     }
 
     def load(body):
-        loaded.append({"name": "smol:latest", "context_length": 512})
+        if "messages" in body:
+            loaded.append({"name": "smol:latest", "context_length": 512})
 
     server = discovered(pages, name, load)
     assert (server.dialect, server.version, server.context_tokens) == ("ollama", "0.24.0", 512)

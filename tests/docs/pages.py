@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from assay.audit.launch import PORT, launch
+from tests.support.hub import MODEL, PINNED_MODEL
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -35,6 +36,7 @@ def follow(page, folder, programs=Path(sys.executable).parent, env=os.environ):
     with contextlib.ExitStack() as servers:
         for written in command_lines(page):
             line = re.sub(r"http://127\.0\.0\.1:(\d+)", lambda match: urls[match[1]], written)
+            line = line.replace(MODEL, PINNED_MODEL)
             words = shlex.split(line, comments=True)
             if not words or words[:2] == ["pip", "install"]:
                 continue

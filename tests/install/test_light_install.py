@@ -10,6 +10,7 @@ from assay.audit.launch import engine_command
 from assay.chat.loader import load_template, with_tokenizer
 from assay.cli import cli
 from assay.engine import scripted
+from tests.support.hub import PINNED_MODEL
 
 pytestmark = pytest.mark.install
 
@@ -50,7 +51,7 @@ def test_templates_are_audited_marked_and_rendered_as_with_the_pinned_tokenizers
 
 
 def test_a_hub_model_is_fetched_without_progress_bars(light):
-    done = light.run("assay", "template", "audit", "HuggingFaceTB/SmolLM2-135M-Instruct", "--json")
+    done = light.run("assay", "template", "audit", PINNED_MODEL, "--json")
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["bos"]["tokenizer_adds"] is False
     assert "%|" not in done.stderr
@@ -104,7 +105,7 @@ def test_samples_are_scored(light):
 @pytest.mark.parametrize(
     ("extra", "command"),
     [
-        ("engine", "serve scripted --port 0"),
+        ("scripted", "serve scripted --port 0"),
         ("engine", "serve no-such-owner/model --port 0"),
         ("engine", "demo"),
         ("engine", "train-drafter scripted"),

@@ -19,6 +19,7 @@ def test_the_printed_command_tells_a_faulty_server_from_a_mended_one(
 
 
 def test_a_failure_that_only_its_probe_can_tell_names_that_audit(assay, serve, audit):
-    result = audit(serve(fault="responses-cut-completed"), "routes")
-    done = assay(*shlex.split(result.find("routes.ending").reproduce)[1:], "--judge")
+    result = audit(serve(fault="messages-cache-counted-twice"), "routes")
+    failure = next(finding for finding in result.findings if finding.status == "fail")
+    done = assay(*shlex.split(failure.reproduce)[1:], "--judge")
     assert done.exit_code == 2 and "--probes routes" in done.stderr

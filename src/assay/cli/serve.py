@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from assay.cli.values import above_zero
+from assay.engine import scripted
 from assay.engine.config import EngineConfig
 from assay.engine.requirements import for_serving, require_extra
 from assay.errors import InputError
@@ -166,7 +167,8 @@ def command(host: str, port: int, api_key: str | None, public_key: str | None, *
     if public_key is not None:
         _require_signatures(options, public_key)
         options["strict_template"] = True
-    require_extra("engine", "assay serve", for_serving(options["model"], options["grammar_backend"]))
+    extra = "scripted" if options["model"] in scripted.NAMES else "engine"
+    require_extra(extra, "assay serve", for_serving(options["model"], options["grammar_backend"]))
     from assay.engine.api.server import claim, listening
     from assay.engine.assembly import assemble, load
 

@@ -83,14 +83,16 @@ class Checkpoint:
 
 def _from_hub(name: str) -> Path:
     """A complete cached copy is used without asking the hub."""
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
 
     try:
         if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
             folder = Path(config).parent
             if Checkpoint(name, folder).complete and any(folder.glob("tokenizer*")):
                 return folder
-        return Path(snapshot_download(name, allow_patterns=_FILES, ignore_patterns=["*/*"]))
+        # A mirror's description of a model can name another commit than its files come from.
+        commit = Path(hf_hub_download(name, "config.json")).parent.name
+        return Path(snapshot_download(name, revision=commit, allow_patterns=_FILES, ignore_patterns=["*/*"]))
     except Exception as error:  # The hub client raises its own, its HTTP library's, and OS errors.
         reason = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise InputError(
