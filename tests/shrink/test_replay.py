@@ -7,7 +7,12 @@ import pytest
 
 @pytest.mark.parametrize(
     ("fault", "probe", "check"),
-    [("stop-overrun", "stream", "stream.stop"), ("tool-value-altered", "tools", "tools.values")],
+    [
+        ("stop-overrun", "stream", "stream.stop"),
+        ("tool-value-altered", "tools", "tools.values"),
+        ("responses-cut-completed", "routes", "routes.ending"),
+        ("messages-cache-counted-twice", "routes", "routes.usage"),
+    ],
 )
 def test_the_printed_command_tells_a_faulty_server_from_a_mended_one(
     assay, serve, audit, fault, probe, check
@@ -19,7 +24,6 @@ def test_the_printed_command_tells_a_faulty_server_from_a_mended_one(
 
 
 def test_a_failure_that_only_its_probe_can_tell_names_that_audit(assay, serve, audit):
-    result = audit(serve(fault="messages-cache-counted-twice"), "routes")
-    failure = next(finding for finding in result.findings if finding.status == "fail")
-    done = assay(*shlex.split(failure.reproduce)[1:], "--judge")
-    assert done.exit_code == 2 and "--probes routes" in done.stderr
+    result = audit(serve(draft="ngram", fault="sampling-param-ignored"), "sampling")
+    done = assay(*shlex.split(result.find("sampling.penalties").reproduce)[1:], "--judge")
+    assert done.exit_code == 2 and "--probes sampling" in done.stderr

@@ -49,18 +49,19 @@ def around(traffic: list[Exchange], culprit: Exchange, earlier: int) -> list[Exc
 def steps_of(exchanges: Iterable[Exchange], server: Server) -> list[Step]:
     """Each has its exchange's id, and an ask that holds all that the run's settings had added."""
     ordered = sorted({one.id: one for one in exchanges}.values(), key=lambda one: one.started_at)
+    # A step that names no API goes through that of whoever plays it, which must not join two that differed.
+    names_api = {server.api, *map(api_of, ordered)} != {Api.CHAT}
     steps: list[Step] = []
     for place, exchange in enumerate(ordered):
-        steps.append(replace(_step(exchange, server), **_cue(exchange, ordered[:place], steps)))
+        steps.append(replace(_step(exchange, server, names_api), **_cue(exchange, ordered[:place], steps)))
     return steps
 
 
-def _step(exchange: Exchange, server: Server) -> Step:
+def _step(exchange: Exchange, server: Server, names_api: bool) -> Step:
     request, ask = exchange.request, ask_of(exchange.request)
     if ask.opens_reasoning == (server.opens_reasoning and ask.is_chat):
         ask = ask.but(opens_reasoning=None)
-    api = api_of(exchange)
-    named_api = None if api is server.api is Api.CHAT or not ask.is_chat else api
+    named_api = api_of(exchange) if names_api and ask.is_chat else None
     step = Step(exchange.id, ask, request.kind, request.tags, evidence=False, api=named_api)
     if not (exchange.error or "").startswith(CANCELLED):
         return step
