@@ -50,7 +50,14 @@ WINDOW, SLOTS = 768, 4
 DEEP_WINDOW = 1300  # past the depth at which positions shift
 SMALL_BUDGET_TOKENS = 6000
 # Faults that llama.cpp b9222 really has: docs/findings.md. Any other failure counts as a false alarm.
-REAL_FAULTS = ("structured.json_object", "stream.text", "routes.rules", "routes.ending", "tools.choice")
+REAL_FAULTS = (
+    "structured.json_object",
+    "stream.text",
+    "routes.rules",
+    "routes.ending",
+    "tools.choice",
+    "protocol.echo",
+)
 CAUGHT_SHARE, MOST_SECONDS = 19 / 20, 60
 scratch = Path(tempfile.mkdtemp())
 

@@ -7,6 +7,7 @@ Needs llama-server on the PATH. A second run carries on, and a larger --each add
 
 import argparse
 import json
+import urllib.error
 import urllib.request
 from collections import defaultdict
 from pathlib import Path
@@ -17,7 +18,7 @@ from assay.audit.launch import PORT, launch
 from assay.probes.text.prompts import PROMPTS, REPLY_TOKENS
 
 ARMS = {"f16": ("F16", 1.0), "q4_0": ("Q4_0", 1.0), "cold": ("F16", 0.8)}
-AT_ONCE = 24  # choices of one request, which share the reading of its prompt
+AT_ONCE = 96  # choices of one request, which share the reading of its prompt
 
 
 def recorded(folder: Path, arm: str) -> dict[str, list[str]]:
@@ -41,7 +42,7 @@ def sample(url: str, prompt: str, temperature: float) -> list[str]:
 def record(gguf: Path, folder: Path, arm: str, each: int, prompts: list[str]) -> None:
     weights, temperature = ARMS[arm]
     command = ["llama-server", "-m", str(gguf / f"SmolLM2-135M-Instruct-{weights}.gguf"), "--port", PORT]
-    command += f"--host 127.0.0.1 -t 1 --poll 0 -np {AT_ONCE} -ub {AT_ONCE} -c 512 -kvu -fa off".split()
+    command += f"--host 127.0.0.1 -t 1 --poll 0 -np {AT_ONCE} -c 1024 -kvu -fa off".split()
     command += ["--cache-ram", "0"]
     replies = recorded(folder, arm)
     with launch(command, folder / f"{arm}.log") as server, (folder / f"{arm}.jsonl").open("a") as file:
