@@ -1,6 +1,6 @@
 """The requests of the tools probe, the cheapest and most telling first."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from functools import partial
 from typing import Annotated, Any
 
@@ -21,6 +21,7 @@ from assay.schemafiles import read_tools
 from assay.settings import Settings, flag
 from assay.traffic.player import each
 
+_Send = Callable[[], Awaitable[object]]
 _CALL_TOKENS, _FURTHER_CALL_TOKENS, _PLAIN_CALL_TOKENS = 104, 32, 64
 _CHOICE_TOKENS, _PROSE_TOKENS, _OWN_TOKENS = 80, 32, 512
 _TOOL_LIST_TOKENS = 20  # fewer than any template spends on the offered tools
@@ -91,11 +92,12 @@ class _Sender:
         can_force = any(reply.tool_calls for reply in chosen)
         if can_force:
             await self.side_by_side(partial(self.force, name, call) for name, call in cases.FORCED.items())
-        await self.cut_a_call()
+        senders: list[_Send] = [partial(self.cut_a_call, self.longest_streamed_call())]
+        if (first.tool_calls or can_force) and not self.mode.thinks and (mode := await thinking_mode(arm)):
+            senders += _Sender(self.session, arm, mode).after_reasoning(dictate=bool(first.tool_calls))
+        await self.side_by_side(senders)
         if self.session.options.tools:
             await self.own(self.session.options.tools)
-        if (first.tool_calls or can_force) and not self.mode.thinks:
-            await self.after_reasoning(dictate=bool(first.tool_calls))
 
     def ask(self, prompt: str | tuple[Turn, ...], tokens: int = _CALL_TOKENS, **changes: Any) -> Ask:
         ask = Ask.chat(prompt, tools=cases.OFFERED, temperature=0, seed=1)
@@ -111,7 +113,7 @@ class _Sender:
             await self.arm.detokenize(f"raw/{key}", whole.token_ids)
         return whole
 
-    async def side_by_side(self, senders: Iterable[Callable[[], Awaitable[object]]]) -> None:
+    async def side_by_side(self, senders: Iterable[_Send]) -> None:
         """Dictated text has no near ties for a batch to flip."""
         await each(list(senders), lambda send: send(), self.session.settings.parallel)
 
@@ -156,13 +158,15 @@ class _Sender:
             if not refuses_fields(reply):
                 return
 
-    async def cut_a_call(self) -> None:
-        """Bisects the limit of a stream that made a call, until the limit falls in its arguments."""
+    def longest_streamed_call(self) -> Reply | None:
         replies = first_tries(self.arm.view, "auto/", "choice/", "forced/")
         streams = [reply for reply in replies if reply.tool_calls and reply.ask.stream]
-        if not streams:
+        return max(streams, key=lambda reply: (len(reply.tool_calls[0].arguments), reply.key), default=None)
+
+    async def cut_a_call(self, uncut: Reply | None) -> None:
+        """Bisects the limit of a stream that made a call, until the limit falls in its arguments."""
+        if uncut is None:
             return
-        uncut = max(streams, key=lambda reply: (len(reply.tool_calls[0].arguments), reply.key))
         before = uncut.usage.reasoning_tokens or 0
         after = uncut.usage.completion_tokens or uncut.ask.token_limit or 0
         for _ in range(_CUT_TRIES):
@@ -187,18 +191,14 @@ class _Sender:
             ask = self.ask(prompt, _OWN_TOKENS, tools=(tool,), tool_choice=ToolChoice.REQUIRED)
             await self.pairs.send(f"own/{number}", ask)
 
-    async def after_reasoning(self, dictate: bool) -> None:
-        quiet, thinking = self.mode, await thinking_mode(self.arm)
-        if thinking is None:
-            return
-        self.mode = thinking
-        names = cases.DICTATED if self.session.settings.thorough else ("optional",)
-        for name in names if dictate else ():
-            await self.dictate(f"auto/thinking/{name}", cases.DICTATED[name])
+    def after_reasoning(self, dictate: bool) -> Iterator[_Send]:
         required = self.ask(_GREETING, tools=(_CITY,), tool_choice=ToolChoice.REQUIRED)
         key = "choice/required/thinking"
-        await self.arm.play([Step(key, required), Step(f"{key}-whole", required.but(stream=False))])
-        self.mode = quiet
+        yield partial(self.arm.ask, key, required)
+        yield partial(self.arm.ask, f"{key}-whole", required.but(stream=False))
+        names = cases.DICTATED if self.session.settings.thorough else ("optional",)
+        for name in names if dictate else ():
+            yield partial(self.dictate, f"auto/thinking/{name}", cases.DICTATED[name])
 
     async def varied_calls(self) -> None:
         """The sample of `tools.dictated`. A run may be saved as a baseline, so a lone arm sends it too."""

@@ -19,7 +19,7 @@ class Company(Enum):
 
     ANY = auto()
     BACKGROUND = auto()  # It is a long reply, which the others need not wait for.
-    LONG_REPLY = auto()  # Nothing may start between its steps.
+    LONG_REPLY = auto()  # Nothing else may start while it plays.
     NONE = auto()
 
 
@@ -57,9 +57,7 @@ class Abilities(Struct, frozen=True, kw_only=True):
 
     def company(self, case: Case) -> Company:
         share = tokens_at_once(case) / self.window_tokens
-        if "beside" in case:
-            return Company.NONE
-        if "before" in case:
+        if "before" in case or "beside" in case:
             return Company.LONG_REPLY if share <= _LIGHT_SHARE else Company.NONE
         if "reply_tokens" in case and share <= _BACKGROUND_SHARE:
             return Company.BACKGROUND
