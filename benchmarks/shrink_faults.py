@@ -38,14 +38,15 @@ FURTHER_CASES = (
     Case("top-p-ignored", "distribution", ("distribution.sampling",), None),
     Case("spec-lenient-greedy", "distribution", ("distribution.greedy",), "scripted-draft"),
 )
-# No one reply shows these. Every other fault of the catalogue counts, and is sought by the fuzz probe.
+# No one reply shows these. Every other fault of the catalogue counts, and is sought by three general probes.
 SEVERAL_REQUESTS = {
     "statistics": "spec-greedy-verify spec-biased-sampling spec-lenient spec-lenient-mild temperature-cold "
     "temperature-hot spec-redraw-from-target spec-acceptance-collapse spec-silently-off",
     "an earlier request": "cross-request-leak cache-hit-corrupt state-block-wrong window-cache-trimmed "
-    "messages-cache-counted-twice",
-    "a neighbour": "state-row-crossed load-crowded-start load-prefill-spills load-rare-race",
-    "a second reply": "unseeded-same-sample messages-temperature-dropped",
+    "messages-cache-counted-twice degenerate-repeat",
+    "a neighbour": "state-row-crossed load-crowded-start load-prefill-spills load-rare-race neighbours-mixed "
+    "penalty-lost-in-batch",
+    "a second reply": "unseeded-same-sample messages-temperature-dropped seed-ignored default-top-k-greedy",
     "a reference": "state-position-shift state-not-rolled-back",
 }
 COLUMNS = ("check", "requests", "bytes", "hit rate", "seconds", "CPU seconds", "script: faulty, mended")
@@ -53,7 +54,9 @@ COLUMNS = ("check", "requests", "bytes", "hit rate", "seconds", "CPU seconds", "
 
 def case_of(fault: str) -> Case:
     listed = (case for case in (*CASES, *FURTHER_CASES) if case.fault == fault)
-    return next(listed, Case(fault, "fuzz", (), None))
+    return next(
+        listed, Case(fault, "fuzz,routes,template", (), "ngram" if catalogue()[fault].needs else None)
+    )
 
 
 @cache

@@ -100,15 +100,19 @@ def _prose(value: Any, name: str = "") -> Iterator[str]:
 
 
 def _other_answer(reply: Reply, wanted: str) -> Wrong | None:
+    """Of several calls, any may hold it."""
+    texts = [call.arguments for call in reply.tool_calls] or [trimmed(reply.answer)]
+    if any(_is_the_answer(text, wanted, reply.ending is Ending.LIMIT) for text in texts):
+        return RIGHT
+    return Wrong(f"the answer is {quote_difference(texts[-1], wanted)}")
+
+
+def _is_the_answer(got: str, wanted: str, cut: bool) -> bool:
     """White space does not count, nor does the order of a JSON object, nor what the limit cut off."""
-    got = reply.tool_calls[0].arguments if reply.tool_calls else trimmed(reply.answer)
-    cut = reply.ending is Ending.LIMIT
     if is_json_object(wanted):
-        is_right = canonical(load(got)) == canonical(load(wanted)) if is_json_object(got) else cut
-    else:
-        own, whole = "".join(got.split()), "".join(wanted.split())
-        is_right = whole.startswith(own) if cut else own == whole
-    return RIGHT if is_right else Wrong(f"the answer is {quote_difference(got, wanted)}")
+        return canonical(load(got)) == canonical(load(wanted)) if is_json_object(got) else cut
+    own, whole = "".join(got.split()), "".join(wanted.split())
+    return whole.startswith(own) if cut else own == whole
 
 
 def unexpected(reply: Reply, step: Step) -> Wrong | None:
