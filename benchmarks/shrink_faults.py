@@ -77,10 +77,12 @@ def script_exit(case: Case, fault: str | None, script: Path) -> int:
 def measure(scratch: Path, fault: str, seed: int) -> dict:
     case, folder = case_of(fault), scratch / f"{fault}-{seed}"
     with engine(case, fault) as url:
-        result = assay.check(url, probes=case.probes, seeds=[seed], out=folder / "run", page=False)
-        failed = [finding.check for finding in result.findings if finding.status == "fail"]
-        own = [check for check in failed if check in case.checks or not case.checks]
-        if not own:
+        for name, probes in (("run", case.probes), ("whole", ())):
+            result = assay.check(url, probes=probes, seeds=[seed], out=folder / name, page=False)
+            failed = [finding.check for finding in result.findings if finding.status == "fail"]
+            if own := [check for check in failed if check in case.checks or not case.checks]:
+                break
+        else:
             return {"check": "the audit missed it", "met": False}
         started, cpu_started = time.monotonic(), time.process_time()
         shrunk = assay.shrink(result.run, own[0], out=folder / "shrunk", minutes=MOST_SECONDS / 60)
