@@ -18,6 +18,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from detection_cases import CASES, Case
+from fuzz_detection import CHECKS
 from resumable import each_once
 
 import assay
@@ -54,9 +55,8 @@ COLUMNS = ("check", "requests", "bytes", "hit rate", "seconds", "CPU seconds", "
 
 def case_of(fault: str) -> Case:
     listed = (case for case in (*CASES, *FURTHER_CASES) if case.fault == fault)
-    return next(
-        listed, Case(fault, "fuzz,routes,template", (), "ngram" if catalogue()[fault].needs else None)
-    )
+    checks, draft = tuple(CHECKS.get(fault, ())), "ngram" if catalogue()[fault].needs else None
+    return next(listed, Case(fault, "fuzz,routes,template", checks, draft))
 
 
 @cache

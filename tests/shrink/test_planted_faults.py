@@ -51,3 +51,17 @@ def test_one_small_request_tells_the_faulty_server_from_a_mended_one(
         for name, url in (("faulty", faulty), ("mended", mended))
     ]
     assert [result.find(shrunk.scenario.check).status for result in results] == ["fail", "pass"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "failed", "api"),
+    [
+        ("responses-cut-completed", "routes.ending", "Responses"),
+        ("messages-named-tool-lost", "routes.rules", "Messages"),
+    ],
+)
+def test_a_fault_of_another_api_gets_a_script(serve, audit, reproduce, tmp_path, fault, failed, api):
+    faulty = serve(fault=fault)
+    shrunk = shrink(audit(faulty, "routes").run, failed, out=tmp_path / "shrunk")
+    assert f"the {api} API" in shrunk.needs
+    assert [reproduce(shrunk, url).returncode for url in (faulty, serve())] == [1, 0]
