@@ -39,6 +39,7 @@ _LEAST_COUNTED, _RESUMED, _RESUMES_BEFORE = 12, 6, 2  # numbers
 _GARBAGE_CHARACTERS = 40  # A model that only gives up writes less than this, or goes back to counting.
 _STOPS_AT_ITS_LIMIT = 0.1  # how often a model may end a half-copied text at just that token
 _LEAST_ROOM_TOKENS = 16  # No case's prompt comes as near as this to the end of the window.
+_SMALLEST_WINDOW_TOKENS = 512  # that a server is run with
 _FEW_TOKENS = 2  # Servers differ on whether tokens with no text count.
 
 
@@ -157,6 +158,11 @@ def _cannot_resume(playing: Playing) -> bool:
     return not playing.other("resumed", resumed).text.strip().removeprefix(start).startswith(wanted)
 
 
+def _may_have_filled_the_window(playing: Playing) -> bool:
+    is_long = (playing.reply.usage.total_tokens or 0) >= _SMALLEST_WINDOW_TOKENS - _FEW_TOKENS
+    return is_long and playing.arm.server.context_tokens is None
+
+
 def ends_as_it_says(playing: Playing) -> Outcome:
     reply, answer = playing.reply, playing.reply.tags["answer"]
     limit, tokens = reply.ask.token_limit, reply.usage.completion_tokens
@@ -165,6 +171,8 @@ def ends_as_it_says(playing: Playing) -> Outcome:
     if reply.ending is Ending.LIMIT:
         room = _LEAST_ROOM_TOKENS if playing.case.get("limit") == WINDOW else limit
         too_soon = tokens < room - _FEW_TOKENS and not reply.ask.is_constrained
+        if too_soon and _may_have_filled_the_window(playing):
+            return Skipped("the server states no window, which may be what cut it")
         return Wrong(f"cut at {tokens} tokens, under a limit of {limit}", "early") if too_soon else RIGHT
     if tokens != limit or playing.task not in (COPY, COUNT) or "stop" in without_neutral(playing.case):
         return NOT_APPLICABLE
