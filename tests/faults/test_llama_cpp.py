@@ -72,6 +72,15 @@ def test_the_state_probe_tells_a_changed_server_from_the_reference(
     assert "magnifies every difference" in result.find("run.canary").summary
 
 
+def test_echo_is_ignored(llama_server, audit):
+    assert "protocol.echo" in failed(audit(llama_server("canary", *SMALL).url, "fuzz"))
+
+
+@pytest.mark.parametrize("api", ["responses", "messages"])
+def test_a_schema_is_ignored_on_the_other_apis(llama_server, audit, api):
+    assert "structured.schema" in failed(audit(llama_server("canary", *SMALL).url, "structured", api=api))
+
+
 def test_a_repeated_prompt_ends_the_server_of_a_recurrent_model(gguf, audit, tmp_path):
     folder = write_canary(tmp_path / "hybrid", like=saved(tmp_path, CONFIGS["hybrid"]), gguf=True)
     (scenario := tmp_path / "twice.yaml").write_text(

@@ -53,6 +53,15 @@ def light(request, tmp_path_factory):
     return install
 
 
+@pytest.fixture
+def from_git(tmp_path):
+    """The last commit with the `scripted` extra, installed from a git URL."""
+    install = Install(tmp_path)
+    uv("venv", "--python", sys.executable, install.bin.parent)
+    uv("pip", "install", "--python", install.bin / "python", f"llm-assay[scripted] @ git+{ROOT.as_uri()}")
+    return install
+
+
 @pytest.fixture(scope="session")
 def engines(tmp_path_factory):
     """The URLs of a healthy engine and of a faulty one, both served from the full environment."""

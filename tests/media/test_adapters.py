@@ -32,3 +32,11 @@ def test_a_canary_s_adapters_differ_and_are_replaced_with_it(tmp_path):
     assert json.loads((tmp_path / "adapter-1/adapter_config.json").read_text())["peft_type"] == "LORA"
     write_canary(tmp_path)
     assert not list(tmp_path.glob("adapter-*"))
+
+
+@pytest.mark.e2e
+def test_llama_cpp_applies_a_canary_s_adapters(llama_server, audit, tmp_path):
+    folder = write_canary(tmp_path / "canary", gguf=True, adapters=2)
+    files = ",".join(str(folder / f"adapter-{number}.gguf") for number in (1, 2))
+    result = audit(llama_server("canary", "-c", "2048", "--lora", files, "--cache-ram", "0").url, "adapters")
+    assert [status(result, check) for check in CHECKS] == ["pass"] * 3

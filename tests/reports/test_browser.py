@@ -1,24 +1,15 @@
 """The page in real Chromium."""
 
-import shutil
-
 import pytest
 
+from tests.reports.browser import chromium_page
+
 pytestmark = pytest.mark.e2e
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 def test_the_page_works_offline_by_keyboard_in_the_dark_and_when_narrow(hostile_run):
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium on PATH")
-    from playwright.sync_api import sync_playwright
-
     address, events = (hostile_run / "report.html").as_uri(), []
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium, args=QUIET) as browser,
-    ):
-        page = browser.new_page(viewport={"width": 360, "height": 700})
+    with chromium_page(width=360) as page:
         page.on("request", lambda request: events.append(request.url))
         for event in ("console", "pageerror", "dialog"):
             page.on(event, events.append)
