@@ -91,3 +91,13 @@ def test_a_damaged_reply_fails_or_reads_the_same(replies, name):
     found = {how: disagreement(api, raw) for how, raw in mutations(replies[name])}
     assert len(found) > 30
     assert not [f"{how}: {what}" for how, what in found.items() if what]
+
+
+@pytest.mark.parametrize(("kind", "is_refusal"), [("invalid_request_error", True), ("api_error", False)])
+def test_an_error_event_before_any_output_can_be_a_refusal(kind, is_refusal):
+    opening = (STREAMS / "sglang-messages.sse").read_text().partition("\n\n")[0]
+    error = json.dumps({"type": "error", "error": {"type": kind, "message": "Too long."}})
+    closing = 'event: message_stop\ndata: {"type":"message_stop"}'
+    raw = f"{opening}\n\nevent: error\ndata: {error}\n\n{closing}\n\n"
+    reply, _ = by_assay("messages", raw.encode())
+    assert not reply.ok and reply.refused == is_refusal

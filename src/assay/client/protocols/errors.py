@@ -17,6 +17,13 @@ def error_in(event: Any) -> Any:
     return whole if failed or whole.get("error") else None
 
 
+def blames_the_request(error: Any) -> bool:
+    """The error event of Messages has the type that an HTTP 400 would have had."""
+    return bool(
+        wire.dig(error, "type") == "error" and wire.dig(error, "error", "type") == "invalid_request_error"
+    )
+
+
 def is_only_a_rate_limit(raw: bytes) -> bool:
     """A gateway that has already sent HTTP 200 can report its limit only as an event."""
     events = [data for _, data in sse.events(raw) if data != b"[DONE]"] or [raw]

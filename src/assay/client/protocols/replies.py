@@ -6,7 +6,7 @@ from bisect import bisect_left
 from msgspec.structs import replace
 
 from assay.chat.reasoning import split_reasoning
-from assay.client.protocols import wire
+from assay.client.protocols import errors, wire
 from assay.client.protocols.openai_chunks import Choice, Chunks
 from assay.records import Breakdown, Ending, Exchange, Reply, Timing, Usage
 
@@ -71,6 +71,8 @@ def _refuses_a_field(exchange: Exchange, chunks: Chunks) -> bool:
     """vLLM checks some fields only after HTTP 200. Old versions give a crash code 400 too."""
     if exchange.error or chunks.choices or len(chunks.errors) != 1:
         return False
+    if errors.blames_the_request(chunks.errors[0]):
+        return True
     named = set(re.findall(r"\w+", wire.error_message(chunks.errors[0]))) & set(exchange.request.body or ())
     return wire.error_code(chunks.errors[0]) == 400 and bool(named - _EVERYDAY_WORDS)
 

@@ -104,9 +104,9 @@ async def _added_tokens(arm: Arm, words: tuple[str, ...]) -> int:
 
 
 async def _sentence_tokens(arm: Arm) -> float:
-    ask = Ask.chat(notebook(0, _SAMPLE_SENTENCES), max_tokens=1, stream=False)
-    longer = ask.but(turns=Ask.chat(notebook(1, 2 * _SAMPLE_SENTENCES)).turns)
-    replies = [await arm.ask(f"survey/document{n}", one, Kind.CONTROL) for n, one in enumerate((ask, longer))]
+    texts = (notebook(n, (n + 1) * _SAMPLE_SENTENCES, canary=arm.server.canary) for n in range(2))
+    asks = [Ask.chat(text, max_tokens=1, stream=False) for text in texts]
+    replies = [await arm.ask(f"survey/document{n}", ask, Kind.CONTROL) for n, ask in enumerate(asks)]
     fewer, more = (reply.usage.prompt_tokens or 0 for reply in replies)
     measured = (more - fewer) / _SAMPLE_SENTENCES
     return measured if measured >= _FEWEST_TOKENS_A_SENTENCE else MOST_TOKENS_A_SENTENCE

@@ -98,15 +98,15 @@ class Draft:
         return {name: value for name, value in extra.items() if name not in taken}
 
     def _chat(self) -> Ask:
-        place = self.case.get("place")
+        place, canary = self.case.get("place"), self.abilities.canary
         fact = f"The locker code is {self.code}.{_PADDING * self.padded}"
         if sentences := self._sentences("part_tokens"):
-            fact += f"\n\n{notebook(self.seed + 1, sentences).strip()}"
+            fact += f"\n\n{notebook(self.seed + 1, sentences, canary=canary).strip()}"
         question = "Name one thing that you were told." if self.other_ending else self.task.question
         question += _PADDING * self.padded_end
         if sentences := self._sentences("document_tokens"):
             facts = {0.5: fact} if place is None else {}
-            question = notebook(self.seed, sentences, facts, order=self.seed) + question
+            question = notebook(self.seed, sentences, facts, order=self.seed, canary=canary) + question
         elif place is None:
             question = f"{fact}\n\n{question}"
         turns = conversation(place, self.case.get("form"), fact, question)
