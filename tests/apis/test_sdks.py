@@ -99,5 +99,5 @@ def test_an_error_event_before_any_output_can_be_a_refusal(kind, is_refusal):
     error = json.dumps({"type": "error", "error": {"type": kind, "message": "Too long."}})
     closing = 'event: message_stop\ndata: {"type":"message_stop"}'
     raw = f"{opening}\n\nevent: error\ndata: {error}\n\n{closing}\n\n"
-    reply, _ = by_assay("messages", raw.encode())
+    reply, _ = by_assay("messages", raw)
     assert not reply.ok and reply.refused == is_refusal

@@ -44,8 +44,6 @@ class Events(Chunks):
     def _read(self, name: str | None, data: Any) -> None:
         if error := errors.error_in(data) or (name == "error" and data):
             self.errored(error)
-        elif self.errors:
-            return  # The official clients raise at the error, and read no further.
         elif not self.streamed:
             self.read_whole(data)
         elif self.done:

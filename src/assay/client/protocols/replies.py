@@ -69,10 +69,12 @@ def _unfinished(chunks: Chunks) -> tuple[Breakdown, str] | None:
 
 def _refuses_a_field(exchange: Exchange, chunks: Chunks) -> bool:
     """vLLM checks some fields only after HTTP 200. Old versions give a crash code 400 too."""
-    if exchange.error or chunks.choices or len(chunks.errors) != 1:
+    if exchange.error or len(chunks.errors) != 1:
         return False
     if errors.blames_the_request(chunks.errors[0]):
-        return True
+        return not any(any(one.content) or any(one.reasoning) or one.calls for one in chunks.choices.values())
+    if chunks.choices:
+        return False
     named = set(re.findall(r"\w+", wire.error_message(chunks.errors[0]))) & set(exchange.request.body or ())
     return wire.error_code(chunks.errors[0]) == 400 and bool(named - _EVERYDAY_WORDS)
 

@@ -1,7 +1,7 @@
 """Generated requests and small scenarios, to find the faults that nobody listed."""
 
 from assay.probes.framework import Probe
-from assay.probes.fuzz.collecting import Options, collect
+from assay.probes.fuzz.collecting import Options, collect, typical_tokens
 from assay.probes.fuzz.judging import judge
 
 PROBE = Probe(
@@ -10,7 +10,5 @@ PROBE = Probe(
     judge=judge,
     options=Options,
     order=70,  # after the probes whose findings are more specific
-    typical_tokens=lambda settings, options: (
-        (30_000, 8000) if not options.fuzz_cases else (600 * options.fuzz_cases, 150 * options.fuzz_cases)
-    ),
+    typical_tokens=typical_tokens,
 )

@@ -1,5 +1,6 @@
 """Generates cases, and plays each on every arm before it goes on, so that the arms stay paired."""
 
+import math
 import time
 from collections.abc import Iterator
 from itertools import count
@@ -12,7 +13,7 @@ from assay.probes.framework import Session
 from assay.probes.fuzz.causes import PLAN
 from assay.probes.fuzz.examining import Examiner
 from assay.probes.fuzz.survey import survey
-from assay.settings import flag
+from assay.settings import Settings, flag
 from assay.traffic.generator.abilities import Abilities, Company
 from assay.traffic.generator.covering import Covering
 from assay.traffic.generator.dimensions import Case
@@ -23,6 +24,7 @@ SCHEMA_KEY = "survey/schema"
 MOST_CASES = 1_000_000
 # So many are chosen together, and sent together. With no budget to cut it, the brief set is one round.
 _ROUND_CASES, _BRIEF_ROUND_CASES = 8, 64
+_BRIEF_CASES, _CASES_A_MINUTE = 50, 100  # roughly, at 100 tokens a second
 _GENERATING_SHARE = 0.75  # of --minutes; the rest is for the last suspicion, and for shrinking
 
 
@@ -31,6 +33,13 @@ class Options(Struct, frozen=True):
         int,
         flag("Generate this many cases. Default: a brief set of about 50.", "N", ge=0, le=MOST_CASES),
     ] = 0
+
+
+def typical_tokens(settings: Settings, options: Options) -> tuple[int, int]:
+    cases = options.fuzz_cases or _BRIEF_CASES
+    if options.fuzz_cases and settings.minutes:
+        cases = min(cases, math.ceil(_CASES_A_MINUTE * settings.minutes))
+    return 600 * cases, 160 * cases
 
 
 async def collect(session: Session[Options]) -> None:
