@@ -1,4 +1,5 @@
 import pytest
+from aiohttp import web
 
 from assay import compare
 from tests.faults.outcomes import failed, status
@@ -45,3 +46,8 @@ def test_generated_traffic_has_pictures(seeing, audit, probe, size):
     server = seeing()
     audit(server.url, probe, minutes=0.05, **size)
     assert any(map(colours_of, server.bodies))
+
+
+def test_refused_pictures_are_no_pass(mock, audit):
+    refusal = {"turn_away": lambda body: web.Response(status=400) if colours_of(body) else None}
+    assert status(audit(mock(**refusal).url, "images", images=True), "images.seen") == "inconclusive"

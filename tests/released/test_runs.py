@@ -121,6 +121,16 @@ def test_an_unfinished_run_is_carried_on(unpack, serve, plain_openai):
     assert failed(read("resumed/verdict.json")) <= failed(msgspec.to_builtins(result))
 
 
+def test_a_default_run_is_carried_on_with_the_probes_that_it_began_with(unpack, serve, plain_openai):
+    unpack("unfinished")
+    url, manifest = plain_openai(serve()), Path("run/run.json")
+    stored = json.loads(re.sub(r"http://127\.0\.0\.1:\d+", url, manifest.read_text()))
+    stored["settings"]["probes"] = []
+    manifest.write_text(json.dumps(stored))
+    result = api.check(url, out="run", resume=True, page=False)
+    assert result.find("stream.text").status == "pass" and "fuzz" in result.not_covered
+
+
 @pytest.mark.parametrize("words", [["run"], ["signed", "--key", "key.pub"]], ids=["unsigned", "signed"])
 def test_a_seal_verifies_until_a_file_changes(words, unpack, assay):
     unpack("sealed")

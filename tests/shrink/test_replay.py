@@ -24,6 +24,13 @@ def test_the_printed_command_tells_a_faulty_server_from_a_mended_one(
 
 
 def test_a_failure_that_only_its_probe_can_tell_names_that_audit(assay, serve, audit):
-    result = audit(serve(draft="ngram", fault="sampling-param-ignored"), "sampling")
-    done = assay(*shlex.split(result.find("sampling.penalties").reproduce)[1:], "--judge")
+    result = audit(serve(fault="seed-ignored"), "sampling", require="sampling.seed")
+    done = assay(*shlex.split(result.find("sampling.seed").reproduce)[1:], "--judge")
     assert done.exit_code == 2 and "--probes sampling" in done.stderr
+
+
+def test_a_lost_turn_is_never_taken_for_mended_on_a_server_that_hides_its_prompt(
+    assay, serve, plain_openai, audit
+):
+    result = audit(plain_openai(serve(fault="history-rewritten")), "template")
+    assert assay(*shlex.split(result.find("template.history").reproduce)[1:], "--judge").exit_code in (1, 2)

@@ -28,7 +28,7 @@ def compared(tmp_path):
 def test_another_model_fails_early(mock, compared):
     found = compared(mock(**USUAL).url, mock(**OTHER).url, probes="text").find("text.same")
     assert found.status == "fail" and found.figures["pairs"] < 200
-    assert "the candidate began with" in found.summary
+    assert "times on the candidate" in found.summary
 
 
 def test_the_same_model_passes_and_says_what_it_ruled_out(mock, compared):
@@ -40,6 +40,12 @@ def test_the_same_model_passes_and_says_what_it_ruled_out(mock, compared):
 def test_a_margin_is_a_claim(mock, compared, candidate, outcome):
     result = compared(mock(**USUAL).url, mock(**candidate).url, probes="text", max_text_shift=0.45)
     assert result.find("text.close").status == outcome
+
+
+def test_a_right_first_word_does_not_make_garbage_close(mock, compared):
+    plain, spoilt = ({"say": lambda body, rest=rest: [*USUAL["say"](body)[:1], rest]} for rest in (".", "!"))
+    result = compared(mock(**plain).url, mock(**spoilt).url, probes="text", expect="close")
+    assert result.find("text.close").status == "fail" and "word 2" in result.find("text.close").summary
 
 
 def test_too_few_replies_do_not_pass(mock, compared):
@@ -65,6 +71,11 @@ def test_it_stands_in_only_where_tokens_cannot_be_scored(mock, serve, compared):
     )
     scored = compared(serve(), serve(), skip=ALL_BUT_TEXT)
     assert scored.find("text.same") is None and "text" not in scored.not_covered
+
+
+def test_a_margin_is_tested_by_text_when_nothing_else_tests_it(serve, compared):
+    result = compared(serve(), serve(), skip=ALL_BUT_TEXT, expect="close", token_budget=20_000)
+    assert result.find("text.close").status == "inconclusive"
 
 
 def test_equal_arms_are_seldom_flagged():

@@ -16,7 +16,7 @@ from assay.evidence.manifest import Manifest, Prompt
 from assay.evidence.run import Run
 from assay.probes.completion.prompts import BUILT_IN
 from assay.probes.completion.selection import unfinished_prompts
-from assay.probes.framework.registry import all_options, build_settings, chosen_probes, value_of
+from assay.probes.framework.registry import all_options, all_probes, build_settings, chosen_probes, value_of
 from assay.promptfiles.read import read_prompts
 from assay.records import CANDIDATE
 from assay.settings import Role, Settings, flag_name
@@ -138,7 +138,7 @@ def pair_probes(
             raise RunError(
                 f"{folder} did not run the {missing[0]} probe. Leave it out, or check with it again."
             )
-    sets = [[name for name in manifest.probes if name not in settings.skip] for manifest in saved.values()]
+    sets = [_comparable_probes(manifest, settings) for manifest in saved.values()]
     if not settings.probes and set(sets[0]) != set(sets[-1]):
         shared = [name for name in sets[0] if name in sets[-1]]
         raise RunError(
@@ -153,6 +153,12 @@ def pair_probes(
     if not chosen:
         raise InputError("--skip leaves no probe to run. Skip fewer.")
     return chosen
+
+
+def _comparable_probes(saved: Manifest, settings: Settings) -> list[str]:
+    """A probe that only stood in, in a comparison, is one that a saved check never has."""
+    stood_in = {name for name, probe in all_probes().items() if probe.only_stands_in(saved.settings)}
+    return [name for name in saved.probes if name not in {*settings.skip, *(stood_in - set(settings.probes))}]
 
 
 def new_manifest(settings: Settings, probes: tuple[str, ...], prompts: list[Prompt], **rest: Any) -> Manifest:

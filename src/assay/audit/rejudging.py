@@ -65,7 +65,7 @@ def _charges_against(run: Run, exchanges: list[Exchange], url: str) -> list[Char
     for finding in filter(is_failure, judge_run(run).findings):
         if ids.isdisjoint(finding.exchanges):
             continue
-        own = [charge for charge in charges(run, finding) if charge.culprit.id in ids]
+        own = [charge for charge in charges(run, finding) if charge.culprit.id in ids and charge.stands_alone]
         if not own:
             raise InputError(
                 f"{finding.check} failed by its probe's own test, which a replay of these exchanges cannot "

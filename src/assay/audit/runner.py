@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from assay.audit import collection, pairing
 from assay.audit.budget import seconds_to_collect, with_caps_of
 from assay.audit.crash import ServerLost, server_lost
@@ -204,12 +206,23 @@ def _execute(job: _Job, out: str | Path | None, resume: bool, progress: Progress
         run = None
         if resume and is_run(folder):
             run = stack.enter_context(Run.open(folder, writable=True))
+            job = _with_probes_of(run.manifest, job)
             _refuse_unresumable(run, job)
         else:
             refuse_occupied(folder)
         helpers = stack.enter_context(helper_arms(job.settings, job.manifest.probes, progress.say))
         run = wait_for(_collect(job, job.live | helpers, folder, run, stack, progress, started))
         return _conclude(run, job.probes, page)
+
+
+def _with_probes_of(stored: Manifest, job: _Job) -> _Job:
+    """A default run keeps the probes that were the default when it began."""
+    was, now = stored.settings, job.settings
+    if was.probes or now.probes or was.skip != now.skip or not set(stored.probes) < set(job.manifest.probes):
+        return job
+    by_name = {probe.name: probe for probe in job.probes}
+    probes = [by_name[name] for name in stored.probes if name in by_name]
+    return replace(job, probes=probes, manifest=msgspec.structs.replace(job.manifest, probes=stored.probes))
 
 
 def _refuse_unresumable(run: Run, job: _Job) -> None:

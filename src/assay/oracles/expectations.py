@@ -109,10 +109,10 @@ def _other_answer(reply: Reply, wanted: str) -> Wrong | None:
 
 def _is_the_answer(got: str, wanted: str, cut: bool) -> bool:
     """White space does not count, nor does the order of a JSON object, nor what the limit cut off."""
-    if is_json_object(wanted):
-        return canonical(load(got)) == canonical(load(wanted)) if is_json_object(got) else cut
+    if is_json_object(wanted) and is_json_object(got):
+        return canonical(load(got)) == canonical(load(wanted))
     own, whole = "".join(got.split()), "".join(wanted.split())
-    return whole.startswith(own) if cut else own == whole
+    return bool(own) and whole.startswith(own) if cut else own == whole
 
 
 def unexpected(reply: Reply, step: Step) -> Wrong | None:
@@ -139,9 +139,11 @@ RESTATED = {
     Expectation.REFUSAL: Restated(_refusal, ("structured.invalid_schema",)),
     Expectation.JSON_ARGUMENTS: Restated(_json_arguments, ("tools.streamed",), depends_on_model=True),
     Expectation.WHOLE_PROMPT: Restated(
-        _whole_prompt, ("template.history", "tools.result", "fuzz.reach", "routes.prompt")
+        _whole_prompt, ("template.history", "tools.result", "fuzz.reach", "routes.prompt", "context.window")
     ),
-    Expectation.TRUE_ENDING: Restated(restatements.true_ending, ("fuzz.ending", "routes.ending"), True),
+    Expectation.TRUE_ENDING: Restated(
+        restatements.true_ending, ("fuzz.ending", "routes.ending", "stream.limit"), True
+    ),
     Expectation.WITHIN_FILTERS: Restated(
         restatements.within_filters,
         ("distribution.sampling", "distribution.greedy", "sampling.tokens"),

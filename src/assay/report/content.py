@@ -28,6 +28,7 @@ _HEADLINES = (
 )
 _AREAS = {
     "acceptance": "speculative drafts",
+    "adapters": "LoRA adapters",
     "cache": "the prefix cache",
     "completion": "ordinary replies",
     "context": "long prompts",
@@ -42,6 +43,7 @@ _AREAS = {
     "scenario": "scenario files",
     "stream": "streaming",
     "structured": "structured output",
+    "text": "sampled text",
     "tasks": "task scores",
     "template": "the chat template",
     "tools": "tool calls",

@@ -10,6 +10,7 @@ from assay.stats.text_bets import Clue, Forecaster, Memory, Words, log_payoff
 from assay.stats.word_shares import WordShares
 
 ROUND_PAIRS = 8
+PLACES = 4  # of words whose shares are measured. The first alone would show only the prefill.
 _WORD = re.compile(r"\w+|[^\w\s\ufffd]")  # Servers differ on spaces, and on a character that a limit cut.
 _MOST_WORDS = 8
 
@@ -27,12 +28,16 @@ def words_of(text: str) -> Words:
     return tuple(_WORD.findall(text)[:_MOST_WORDS])
 
 
+def word_at(words: Words, place: int) -> str:
+    return words[place] if place < len(words) else ""
+
+
 class TextTest:
     """It may be judged after any pair: equal arms are ever flagged with a chance of at most `alpha`."""
 
     def __init__(self, prompts: int, alpha: float) -> None:
         self.prompts, self.alpha = prompts, alpha
-        self.shares = WordShares()
+        self.places = [WordShares() for _ in range(PLACES)]
         self.asked = Counter[int]()
         self.log_evidence = 0.0  # the highest so far
         self._memory = Memory()
@@ -42,7 +47,18 @@ class TextTest:
 
     @property
     def pairs(self) -> int:
-        return self.shares.pairs
+        return self.places[0].pairs
+
+    @property
+    def widest_place(self) -> int:
+        return max(range(PLACES), key=lambda place: self.places[place].estimate)
+
+    def interval(self) -> tuple[float, float]:
+        """Of the largest shift at any place. Only one end can be wrong about a margin, so each has all of
+        alpha. The upper one is wrong only if it is at the place that truly shifts most.
+        """
+        low = max(shares.interval(self.alpha / PLACES)[0] for shares in self.places)
+        return low, max(shares.interval(self.alpha)[1] for shares in self.places)
 
     @property
     def has_surveyed(self) -> bool:
@@ -62,7 +78,8 @@ class TextTest:
         self.log_evidence = max(self.log_evidence, _log_mean_exp(self._log_wealth))
         self._won[prompt] += odds[1]
         self.asked[prompt] += 1
-        self.shares.add(prompt, "".join(baseline[:1]), "".join(candidate[:1]))
+        for place, shares in enumerate(self.places):
+            shares.add(prompt, word_at(baseline, place), word_at(candidate, place))
         for reply in (baseline, candidate):
             self._memory.add(prompt, reply)
 

@@ -1,4 +1,4 @@
-"""How far apart two arms are: the largest gap in the share of any one first word, averaged over the prompts.
+"""Two arms' largest gap in the share of any one word at one place, averaged over the prompts.
 
 Both ends of its interval hold at every sample size at once, and however the prompts were chosen.
 """
@@ -15,7 +15,7 @@ _VARIANCE_A_PAIR, _TUNING_VARIANCE = 0.5, 25.0
 class Gap(NamedTuple):
     prompt: int
     word: str
-    baseline: int  # replies that begin with it
+    baseline: int  # replies that have it
     candidate: int
     pairs: int
 
@@ -69,7 +69,7 @@ class WordShares:
         return max(gaps, key=lambda gap: (gap.candidate - gap.baseline) ** 2 / (gap.candidate + gap.baseline))
 
     def repeat_rates(self) -> tuple[float, float] | None:
-        """How often two replies of the baseline to one prompt begin alike, and two of the candidate."""
+        """How often two replies of the baseline to one prompt agree here, and two of the candidate."""
         sizes = [theirs.total() for theirs, _ in self._counts.values()]
         if not (couples := sum(size * (size - 1) for size in sizes)):
             return None

@@ -177,8 +177,7 @@ class _Session:
     def _name_colour(self, colour: str) -> _Task:
         shade = number_from(self._agents.seed, "shade", self._shape.randrange(_SHADES))
         asked = Turn("user", (pictures.picture(colour, shade), Content(pictures.QUESTION)))
-        answer = colour.capitalize()
-        return _Task("picture", asked, Turn("assistant", answer), answer, pictures.ANSWER_TOKENS)
+        return _Task("picture", asked, Turn("assistant", colour), colour, pictures.ANSWER_TOKENS)
 
     def _opening(self) -> _Task:
         return self._planted(

@@ -50,6 +50,15 @@ class Charge:
     control: Exchange | None = None  # or, with an expectation, the exchange that it is compared with
     amended: Ask | None = None  # in place of the culprit's, so that its reply shows what is judged
 
+    @property
+    def stands_alone(self) -> bool:
+        """Its own exchanges would show the fault, so their passing shows that it is gone.
+
+        An amended ask is one guess of several, and an adapter's reply is spoilt by another's request.
+        """
+        is_mixed_up = self.check == CONTROL.id and self.culprit.request.adapter is not None
+        return self.amended is None and not is_mixed_up
+
     def scenario(self, beside: Sequence[Exchange], server: Server) -> Scenario:
         exchanges = [self.culprit, *filter(None, [self.control]), *beside]
         steps = tuple(map(self.judged, steps_of(exchanges, server)))

@@ -88,6 +88,8 @@ def _render(scenario: Scenario, failed: Try, rate: HitRate, expected: str, arm: 
     source = environment.get_template("reproduce.py.jinja").render(
         expected=re.sub(r'["\\]', "'", expected),
         tries=scenario.playings,
+        # That field may name an adapter.
+        takes_model=all(step.ask.adapter is None for step in scenario.steps),
         rate=rate,
         steps=steps,
         single=len(steps) == 1 and not of_steps,

@@ -1,6 +1,7 @@
 """Each adapter, alone, against the base model on the same prompt. The base model's repeat shows the noise."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from assay.asks import BASE_MODEL
@@ -108,9 +109,10 @@ def _outcome(arm: ArmView, adapter: str) -> Outcome:
     return Skipped(f"the effect of {called(adapter)}, if it has one, is too small to tell from rounding")
 
 
-def _observe(arm: ArmView) -> Iterator[Observation]:
-    if not arm.server.adapters:
-        yield Observation("", (), skipped="the baseline lists LoRA adapters, and the candidate none")
+def _observe(view: View[Any], arm: ArmView) -> Iterator[Observation]:
+    for adapter in view.baseline.server.adapters if view.baseline else ():
+        if adapter not in arm.server.adapters:
+            yield Observation(adapter, (), undecided=f"only the baseline lists {called(adapter)}")
     for adapter in examined(arm):
         cited = tuple(reply.id for replies in _rounds(arm, adapter)[-1:] for reply in replies[:2])
         yield observation_of(adapter, cited, _outcome(arm, adapter))
@@ -119,4 +121,4 @@ def _observe(arm: ArmView) -> Iterator[Observation]:
 
 
 def judge(view: View[Any]) -> Finding:
-    return tally(view, EFFECT, _observe)
+    return tally(view, EFFECT, partial(_observe, view))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from assay.oracles.checks import RIGHT, Check, Observation, Outcome, Skipped, Wrong, observation_of
+from assay.oracles.checks import RIGHT, Check, Observation, Outcome, Skipped, Undecided, Wrong, observation_of
 from assay.oracles.influence import CLEAR_GAP, are_identical, gap, has_logprobs
 from assay.probes.framework import ArmView
 from assay.probes.framework.ranking import logprobs_to_ask
@@ -117,7 +117,8 @@ def _observation(arm: ArmView, change: _Change) -> Observation:
 def observe(arm: ArmView) -> Iterator[Observation]:
     first = answers.first_replies(arm)
     if not any(reply.ok for reply in first):
-        yield observation_of(_ALONE.what, (), answers.why_too_few_colours(arm))
+        why, sent = answers.why_too_few_colours(arm), [one.id for one in first if not one.request.unsendable]
+        yield observation_of(_ALONE.what, tuple(sent), Undecided(why) if sent else why)
         return
     shown_alone = Observation(_ALONE.what, tuple(reply.id for reply in first))
     yield shown_alone if _tells_colours(arm) else _observation(arm, _ALONE)

@@ -11,6 +11,7 @@ from assay.oracles.known_answers import unformatted
 from assay.oracles.rulebook import all_rules
 from assay.probes.load.ledger import Fate
 from assay.records import Ask, Breakdown, Ending, Reply
+from assay.traffic.pictures import COLOURS, colour_named
 from assay.traffic.trace_replay import RUNS_TO_ITS_LIMIT
 
 CODES = "codes"  # a tag: the texts that the answer must hold
@@ -21,6 +22,8 @@ def has_its_answer(reply: Reply) -> bool:
     """In its text, or in the arguments of its calls."""
     written = unformatted(reply.answer + "".join(call.arguments for call in reply.tool_calls))
     codes = [unformatted(code) for code in reply.tags.get(CODES, ())]
+    if codes and reply.ask.images and codes[0] in COLOURS:
+        return colour_named(reply.answer) == codes[0]
     if codes and written and reply.tags.get(RUNS_TO_ITS_LIMIT) and reply.ending is Ending.LIMIT:
         return codes[0].startswith(written) or codes[0] in written
     return bool(codes) and all(code in written for code in codes)

@@ -46,8 +46,11 @@ async def collect(session: Session[Options]) -> None:
 
 
 async def _is_needed(session: Session[Options]) -> bool:
-    if not (session.baseline and session.candidate):
-        return False
+    manifest = session.view.manifest
+    if not (session.baseline and session.candidate) or manifest.varied:
+        return False  # Arms that are asked in different ways are meant to differ.
+    if session.options.margin is not None and "distribution" not in manifest.probes:
+        return True
     await session.each_arm(try_scoring)
     return not are_scored_alike(session.baseline.view, session.candidate.view)
 

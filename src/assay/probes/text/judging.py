@@ -73,7 +73,7 @@ def _untestable(trial: Trial, check: str, view: View[Options]) -> Finding | None
         summary = "neither arm's replies to a prompt vary, and equal or unequal greedy text shows nothing"
         cause = "Both ignore the temperature, or answer from a cache of replies. Turn that off."
         return Finding(check, CANDIDATE, _undecided(view), summary, cause=cause)
-    is_blind = not trial.test.pairs or trial.interval[1] > _BLIND_SHIFT
+    is_blind = not trial.test.pairs or trial.test.interval()[1] > _BLIND_SHIFT
     if not trial.test.pairs or (is_blind and trial.margin is None and not trial.test.flagged):
         summary = f"{trial.test.pairs} pairs of replies are too few to tell even another model apart"
         return Finding(
@@ -83,45 +83,45 @@ def _untestable(trial: Trial, check: str, view: View[Options]) -> Finding | None
 
 
 def _compared(trial: Trial, check: str) -> Finding:
-    test, margin, (low, high) = trial.test, trial.margin, trial.interval
+    test, margin, (low, high) = trial.test, trial.margin, trial.test.interval()
     figures, sample = _figures(trial), f"{test.pairs:,} pairs of replies"
-    shift = f"a first word's share moves by about {test.shares.estimate:.2f} ({low:.2f} to {high:.2f})"
+    shift = f"a word's share moves by about {figures['shift']:.2f} ({low:.2f} to {high:.2f})"
     if margin is None:
         expected = "both arms draw their replies from one distribution"
         if not test.flagged:
-            summary = (
-                f"no difference in {sample}; a shift of over {high:.2f} in a first word's share is ruled out"
-            )
+            summary = f"no difference in {sample}; a shift of over {high:.2f} in a word's share is ruled out"
             return Finding(check, CANDIDATE, Status.PASS, summary, figures, expected=expected)
         summary = f"the arms' text differs (p < {math.exp(-test.log_evidence):.0e}, {sample})"
     else:
-        expected = f"no first word's share moves by more than {margin:g}, on average over the prompts"
+        expected = f"no word's share moves by more than {margin:g}, on average over the prompts"
         summary = f"{shift} in {sample}; the margin is {margin:g}"
         if high <= margin:
             return Finding(check, CANDIDATE, Status.PASS, summary, figures, expected=expected)
         if low <= margin:
             cause = "The interval spans the margin. Four times the replies (--text-replies) about halve it."
             return Finding(check, CANDIDATE, Status.INCONCLUSIVE, summary, figures, (), expected, cause)
-    gap = test.shares.starkest()
+    gap = test.places[test.widest_place].starkest()
     summary += (
-        f": asked {excerpt(PROMPTS[gap.prompt], 40)} {gap.pairs} times, the candidate began with "
-        f"{excerpt(gap.word, 20)} {gap.candidate} times and the baseline {gap.baseline}"
+        f": asked {excerpt(PROMPTS[gap.prompt], 40)} {gap.pairs} times, word {test.widest_place + 1} was "
+        f"{excerpt(gap.word, 20)} {gap.candidate} times on the candidate and {gap.baseline} on the baseline"
     )
     summary += f"; {shift}" if margin is None else ""
-    cited = (trial.examples.get((gap.prompt, arm, gap.word)) for arm in (CANDIDATE, BASELINE))
+    cited = (
+        trial.examples.get((gap.prompt, arm, test.widest_place, gap.word)) for arm in (CANDIDATE, BASELINE)
+    )
     exchanges = tuple(filter(None, cited))
     return Finding(check, CANDIDATE, Status.FAIL, summary, figures, exchanges, expected, guess(_cause(trial)))
 
 
 def _figures(trial: Trial) -> dict[str, Any]:
-    test, (low, high) = trial.test, trial.interval
-    theirs, ours = test.shares.repeat_rates() or (None, None)
+    test, (low, high) = trial.test, trial.test.interval()
+    theirs, ours = test.places[0].repeat_rates() or (None, None)
     return {
         "pairs": test.pairs,
         "lost_pairs": len(trial.lost),
         "log10_evidence": test.log_evidence / math.log(10),
         "log10_threshold": -math.log10(test.alpha),
-        "shift": test.shares.estimate,
+        "shift": test.places[test.widest_place].estimate,
         "low": low,
         "high": high,
         "margin": trial.margin,
@@ -137,7 +137,7 @@ def _cause(trial: Trial) -> str:
         return (
             f"The {arm}'s replies never vary: it ignores the temperature, or answers from a cache of replies."
         )
-    theirs, ours = trial.test.shares.repeat_rates() or (0, 0)
+    theirs, ours = trial.test.places[0].repeat_rates() or (0, 0)
     if max(theirs, ours) <= _MORE_ALIKE * min(theirs, ours):
         return _OTHER_MODEL
     arm = CANDIDATE if ours > theirs else BASELINE

@@ -21,7 +21,7 @@ class Options(Struct, frozen=True):
     max_text_shift: Annotated[
         Annotated[float, Meta(gt=0, lt=1)] | None,
         flag(
-            "Show the arms' text to be close: no first word's share moves by more than this, on average "
+            "Show the arms' text to be close: no word's share moves by more than this, on average "
             f"over the prompts. With --expect close, the default is {USUAL_MARGIN}.",
             "SHARE",
             Role.JUDGES,

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from assay.probes.framework import ArmView
 from assay.probes.text.prompts import PROMPTS
 from assay.records import Reply
-from assay.stats.text_test import TextTest, words_of
+from assay.stats.text_test import PLACES, TextTest, word_at, words_of
 
 SAMPLE = "sample/"
 _LOST_BY_CHANCE, _LOST_SHARE = 2, 0.05  # More failed pairs than these together could hide a difference.
@@ -31,7 +31,7 @@ class Trial:
         self.test, self.margin = TextTest(len(PROMPTS), alpha), margin
         self.turns = 0
         self.lost: list[Reply] = []  # of each pair that was left out, the reply that failed
-        self.examples: dict[tuple[int, str, str], str] = {}  # ids, by prompt, arm and first word
+        self.examples: dict[tuple[int, str, int, str], str] = {}  # ids, by prompt, arm, place and word
         self._arms = (baseline, candidate)
         self._unpaired: dict[int, tuple[deque[Reply], ...]] = defaultdict(lambda: (deque(), deque()))
 
@@ -58,7 +58,8 @@ class Trial:
         words = [words_of(reply.answer[:length]) for reply in (theirs, ours)]
         self.test.add(prompt_of(ours), *words)
         for reply, said in zip((theirs, ours), words, strict=True):
-            self.examples.setdefault((prompt_of(ours), reply.arm, "".join(said[:1])), reply.id)
+            for place in range(PLACES):
+                self.examples.setdefault((prompt_of(ours), reply.arm, place, word_at(said, place)), reply.id)
 
     @property
     def is_broken(self) -> bool:
@@ -67,12 +68,7 @@ class Trial:
     @property
     def never_vary(self) -> tuple[bool, ...]:
         """Of the baseline, and of the candidate."""
-        return tuple(rate > _GREEDY_REPEATS for rate in self.test.shares.repeat_rates() or (0, 0))
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        """Only one of its ends can be wrong about a margin, so each may have all of alpha."""
-        return self.test.shares.interval(self.test.alpha)
+        return tuple(rate > _GREEDY_REPEATS for rate in self.test.places[0].repeat_rates() or (0, 0))
 
     @property
     def is_decided(self) -> bool:
@@ -82,5 +78,5 @@ class Trial:
             return False
         if all(self.never_vary):
             return True
-        low, high = self.interval
+        low, high = self.test.interval()
         return self.test.flagged if self.margin is None else not low <= self.margin < high
