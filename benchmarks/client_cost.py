@@ -24,8 +24,9 @@ from statistics import median
 from huggingface_hub import snapshot_download
 
 from benchmarks.mock import cost_of, mock_server, report
+from tests.support import hub
 
-MODEL, TOKENIZER = "mock-model", "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODEL = "mock-model"
 STREAMS, TPOT_S, SHORT_TOKENS, LONG_TOKENS = 256, 0.02, 50, 1000
 ASSAY, OVER_AIOHTTP, RUST, AIPERF = "Assay", "Assay over aiohttp", "vllm-rs", "aiperf"
 AS_RELEASED = "from assay.cli import main; main()"
@@ -74,7 +75,7 @@ def tools(rust, aiperf):
     """For each, its command for a URL and a length of reply."""
     found = {ASSAY: partial(assay_command, AS_RELEASED), OVER_AIOHTTP: partial(assay_command, WITH_AIOHTTP)}
     if rust or aiperf:
-        tokenizer = snapshot_download(TOKENIZER, allow_patterns=["*.json", "*.txt"], ignore_patterns="onnx/*")
+        tokenizer = snapshot_download(hub.MODEL, revision=hub.COMMIT, allow_patterns=["*.json", "merges.txt"])
     if rust:
         found[RUST] = partial(rust_command, rust, tokenizer)
     if aiperf:

@@ -15,9 +15,10 @@ from pathlib import Path
 from huggingface_hub import snapshot_download
 
 from benchmarks.mock import cost_of, mock_server, report
+from tests.support import hub
 
 MODULE = "tests.load.servers"
-TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"  # aiperf's workers take a name, and no path
+
 PACE = {"ttft_s": 0.5, "tpot_s": 0.02, "answer_tokens": 100_000}
 
 
@@ -40,11 +41,11 @@ def alone(folder, requests):
 
 def beside_aiperf(folder, program, trace, rows):
     (part := folder / "trace.jsonl").write_text("\n".join(trace.read_text().splitlines()[:rows]))
-    snapshot_download(TOKENIZER)  # They load it offline, and only from a whole snapshot.
+    snapshot_download(hub.MODEL, revision=hub.COMMIT)  # aiperf takes a name, and needs all its files.
     with mock_server(folder, MODULE, **PACE) as server:
         cost, level = soaked(server.url, folder, "--trace", part)
         command = [
-            program, "profile", "--url", server.url, "--model", "mock-model", "--tokenizer", TOKENIZER,
+            program, "profile", "--url", server.url, "--model", "mock-model", "--tokenizer", hub.MODEL,
             "--streaming", "--endpoint-type", "chat", "--input-file", part, "--fixed-schedule",
             "--custom-dataset-type", "mooncake_trace", "--use-server-token-count", "--ui-type", "none",
             "--extra-inputs", "ignore_eos:true", "--no-gpu-telemetry", "--no-server-metrics",
