@@ -2,16 +2,16 @@
 
 import asyncio
 import gzip
-import math
 import select
 import socket
 import struct
+import time
 from itertools import chain
 
 import pytest
 from hypothesis import given, strategies
 
-from assay.client import batching, plain_route
+from assay.client import batching
 from assay.client.plain_route import PlainRoute
 from assay.client.protocols import sse
 from assay.client.session_route import SessionRoute
@@ -150,10 +150,9 @@ def batching_at_once(monkeypatch):
     """Any stream is held as soon as it is past its opening. Gives the batchers that held it."""
     held, hold = [], batching.Batcher.hold
     monkeypatch.setattr(batching.Batcher, "hold", lambda *given: (held.append(given[0]), hold(*given)))
-    monkeypatch.setattr(batching, "_MOST_ERROR", math.inf)
-    monkeypatch.setattr(batching, "_USUAL_GAP_S", 0)
-    monkeypatch.setattr(batching, "TICKS_S", (0.002,))
-    monkeypatch.setattr(plain_route, "_REVIEW_S", 0)
+    monkeypatch.setattr(batching, "DECODED_FOR_S", 0)
+    monkeypatch.setattr(batching, "_FEWEST_STREAMS", 1)
+    monkeypatch.setattr(batching, "TICK_S", 0.002)
     return held
 
 
@@ -180,7 +179,7 @@ def test_a_held_stream_loses_no_event_and_ends_as_any_other(batching_at_once, en
 
 
 @needs_epoll
-@pytest.mark.parametrize(("name", "value"), [("_MOST_ERROR", 1e-6), ("_USUAL_GAP_S", 1)])
+@pytest.mark.parametrize(("name", "value"), [("DECODED_FOR_S", 3600), ("_FEWEST_STREAMS", 2)])
 def test_a_young_stream_or_a_light_load_is_stamped_as_it_comes(batching_at_once, monkeypatch, name, value):
     monkeypatch.setattr(batching, name, value)
     transfer, _ = exchange(PlainRoute, CHUNKED, *one_by_one(20), END)
@@ -188,17 +187,25 @@ def test_a_young_stream_or_a_light_load_is_stamped_as_it_comes(batching_at_once,
 
 
 @needs_epoll
-def test_a_stream_moves_on_to_a_slower_tick_as_it_ages(batching_at_once, monkeypatch):
-    async def age(_):
-        await asyncio.sleep(0.2)
+def test_a_held_stream_keeps_the_time_at_which_its_last_bytes_came(batching_at_once, monkeypatch):
+    moments = []
 
-    monkeypatch.setattr(batching, "TICKS_S", (0.0, 0.002))
-    monkeypatch.setattr(batching, "_MOST_ERROR", 0.01)
-    monkeypatch.setattr(batching, "_USUAL_GAP_S", -1)
-    steps = list(one_by_one(20))
-    transfer, _ = exchange(PlainRoute, CHUNKED, *steps[:18], age, *steps[18:], END)
-    assert [batcher.least_decoding_s for batcher in batching_at_once] == [0, 0.2]
-    assert (transfer.events, transfer.error) == (20, None)
+    async def note(_):
+        moments.append(time.perf_counter())
+
+    async def pause(_):
+        await asyncio.sleep(0.02)
+
+    monkeypatch.setattr(batching, "TICK_S", 0.4)
+    transfer, _ = exchange(PlainRoute, CHUNKED, *one_by_one(9), pause, note, EVENT + END, note, never_close)
+    assert batching_at_once and moments[0] < transfer.times[-1] < moments[1] + 0.001
+
+
+@needs_epoll
+def test_a_held_stream_is_read_as_soon_as_its_server_hangs_up(batching_at_once, monkeypatch):
+    monkeypatch.setattr(batching, "TICK_S", 3600)
+    transfer, _ = exchange(PlainRoute, CHUNKED, *one_by_one(9), EVENT, END)
+    assert (len(batching_at_once), transfer.events, transfer.error) == (1, 10, None)
 
 
 @needs_epoll

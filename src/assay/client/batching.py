@@ -1,80 +1,87 @@
 """Reads many long streams together on a timer, since being woken for a chunk costs more than handling it.
 
-A stream joins only when a tick is a negligible part of every time that is still to be measured on it.
-So its first token is always stamped as it comes, and so is all of a short reply or of a light load.
+The kernel says when the newest bytes came, so a stream's last token keeps its true time, and a server that
+hangs up is read at once. A stream's opening, a short reply and a light load are never held.
 """
 
 import asyncio
-import os
 import select
+import socket
+import struct
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 OPENING_EVENTS = 8  # No API sends so many before its first token.
-TICKS_S = (0.002, 0.01)
-_MOST_ERROR = 0.002  # A stamp that is a whole tick late moves the time per token by at most this share.
-_USUAL_GAP_S = 0.05  # between a stream's chunks. A tick pays once it finds more than one chunk waiting.
+TICK_S = 0.1
+DECODED_FOR_S = 1.0  # What is only seen at a tick, such as the end of reasoning, is by then a small part.
+_FEWEST_STREAMS = 32  # Fewer cost too little to be worth any blur.
+_LONGEST_WAIT_S = 5.0
 _READ_BYTES = 2**16
+_SO_TIMESTAMPNS = 35  # Python has no name for it.
+_TIMESPEC = struct.Struct("@ll")
 
 
 class Listener(NamedTuple):
-    received: Callable[[bytes], None]
+    connection: socket.socket
+    received: Callable[[bytes, float], None]  # with the `time.perf_counter` at which the last byte came
     closed: Callable[[OSError | None], None]
 
 
 class Batcher:
-    """Reads the sockets that it holds at every tick. It needs Linux's epoll."""
-
-    def __init__(self, tick_s: float) -> None:
-        self._tick_s = tick_s
-        self.least_decoding_s = tick_s / _MOST_ERROR
-        self._held: dict[int, Listener] = {}
-        self._poller: select.epoll | None = None
-
-    def pays_for(self, streams: int) -> bool:
-        return streams * self._tick_s > _USUAL_GAP_S and hasattr(select, "epoll")
-
-    def hold(self, descriptor: int, listener: Listener) -> None:
-        """Nothing else may read the socket, or close it, until `release`. Raises OSError."""
-        if self._poller is None:
-            self._poller = select.epoll()
-            asyncio.get_running_loop().call_later(self._tick_s, self._tick, self._poller)
-        self._poller.register(descriptor, select.EPOLLIN)
-        self._held[descriptor] = listener
-
-    def release(self, descriptor: int) -> None:
-        if self._held.pop(descriptor, None) and self._poller:
-            self._poller.unregister(descriptor)
-
-    def _tick(self, poller: "select.epoll") -> None:
-        if not self._held:
-            poller.close()
-            self._poller = None
-            return
-        asyncio.get_running_loop().call_later(self._tick_s, self._tick, poller)
-        for descriptor, _ in poller.poll(0):
-            received, closed = self._held[descriptor]
-            try:
-                data = os.read(descriptor, _READ_BYTES)
-            except BlockingIOError:
-                continue
-            except OSError as error:
-                closed(error)
-                continue
-            if data:
-                received(data)
-            else:
-                closed(None)
-
-
-class Streams:
-    """The open connections to one server, and the batchers that they share."""
+    """For the connections to one server. It needs Linux's epoll, and holds none elsewhere."""
 
     def __init__(self) -> None:
-        self.count = 0
-        self._batchers = [Batcher(tick_s) for tick_s in TICKS_S]
+        self.open_connections = 0
+        self._held: dict[int, Listener] = {}
+        self._hang_ups: select.epoll | None = None
 
-    def batcher_for(self, decoding_s: float) -> Batcher | None:
-        """The slowest that a stream may join, after decoding for so long."""
-        allowed = [one for one in self._batchers if decoding_s >= one.least_decoding_s]
-        return allowed[-1] if allowed and allowed[-1].pays_for(self.count) else None
+    @property
+    def is_worthwhile(self) -> bool:
+        return self.open_connections >= _FEWEST_STREAMS and hasattr(select, "epoll")
+
+    def hold(self, listener: Listener) -> None:
+        """Nothing else may read the socket, or close it, until `release`. Raises OSError."""
+        listener.connection.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
+        if self._hang_ups is None:
+            loop, self._hang_ups = asyncio.get_running_loop(), select.epoll()
+            loop.add_reader(self._hang_ups.fileno(), self._read_hung_up, self._hang_ups)
+            loop.call_later(TICK_S, self._tick, self._hang_ups)
+        self._hang_ups.register(listener.connection, select.EPOLLRDHUP)
+        self._held[listener.connection.fileno()] = listener
+
+    def release(self, descriptor: int) -> None:
+        if self._held.pop(descriptor, None) and self._hang_ups:
+            self._hang_ups.unregister(descriptor)
+
+    def _tick(self, hang_ups: "select.epoll") -> None:
+        loop = asyncio.get_running_loop()
+        if not self._held:
+            loop.remove_reader(hang_ups.fileno())
+            hang_ups.close()
+            self._hang_ups = None
+            return
+        loop.call_later(TICK_S, self._tick, hang_ups)
+        for listener in list(self._held.values()):
+            _read(listener)
+
+    def _read_hung_up(self, hang_ups: "select.epoll") -> None:
+        for descriptor, _ in hang_ups.poll(0):
+            _read(self._held[descriptor])
+
+
+def _read(listener: Listener) -> None:
+    try:
+        data, stamps, _, _ = listener.connection.recvmsg(_READ_BYTES, socket.CMSG_SPACE(_TIMESPEC.size))
+    except BlockingIOError:
+        return
+    except OSError as error:
+        listener.closed(error)
+        return
+    if not data:
+        listener.closed(None)
+        return
+    seconds, nanoseconds = _TIMESPEC.unpack(stamps[0][2]) if stamps else (0, 0)
+    # With no stamp, or after a step of the wall clock, the time of reading is the best that is known.
+    waited_s = time.time() - seconds - nanoseconds / 1e9
+    listener.received(data, time.perf_counter() - (waited_s if 0 < waited_s < _LONGEST_WAIT_S else 0))

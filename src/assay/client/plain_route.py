@@ -16,7 +16,7 @@ from urllib.parse import quote, urlsplit
 import aiohappyeyeballs
 import httptools
 
-from assay.client.batching import OPENING_EVENTS, Batcher, Listener, Streams
+from assay.client import batching
 from assay.client.transfer import (
     CONNECT_TIMEOUT_S,
     RETRY_HEADERS,
@@ -28,7 +28,6 @@ from assay.client.transfer import (
 _URL_MARKS = "%/?&=:@!$'()*+,;"
 _ADDRESS_LIFE_S = 10
 _NEXT_ADDRESS_S = 0.25
-_REVIEW_S = 0.5
 _MAX_HEAD_BYTES = 2**20
 _GZIP_OR_ZLIB = zlib.MAX_WBITS + 32
 
@@ -43,7 +42,7 @@ class PlainRoute:
         self._addresses: list[aiohappyeyeballs.AddrInfoType] = []
         self._addresses_expire = 0.0
         self._looking_up = asyncio.Lock()
-        self._streams = Streams()
+        self._batcher = batching.Batcher()
 
     async def close(self) -> None:
         pass
@@ -57,13 +56,13 @@ class PlainRoute:
             raise Unreachable(error) from error
         except ValueError as error:
             raise Unreachable("not a valid URL") from error
-        self._streams.count += 1
+        self._batcher.open_connections += 1
         try:
             if not connection.is_closing():
                 connection.write(self._head(path, body) + (body or b""))
             await reader.ended.wait()
         finally:
-            self._streams.count -= 1
+            self._batcher.open_connections -= 1
             reader.end()
             connection.abort()
 
@@ -74,7 +73,7 @@ class PlainRoute:
                 self._addresses = [*await loop.getaddrinfo(self._host, self._port, type=socket.SOCK_STREAM)]
                 self._addresses_expire = loop.time() + _ADDRESS_LIFE_S
         sock = await aiohappyeyeballs.start_connection(self._addresses, happy_eyeballs_delay=_NEXT_ADDRESS_S)
-        return await loop.create_connection(lambda: _Reader(transfer, self._streams), sock=sock)
+        return await loop.create_connection(lambda: _Reader(transfer, self._batcher, sock), sock=sock)
 
     def _head(self, path: str, body: bytes | None) -> bytes:
         method, length = ("GET", {}) if body is None else ("POST", {"content-length": str(len(body))})
@@ -86,13 +85,12 @@ class PlainRoute:
 class _Reader(asyncio.Protocol):
     """The parser finds the `on_` callbacks by name."""
 
-    def __init__(self, transfer: Transfer, streams: Streams) -> None:
+    def __init__(self, transfer: Transfer, batcher: batching.Batcher, sock: socket.socket) -> None:
         self.ended = asyncio.Event()
-        self._transfer, self._streams = transfer, streams
-        is_awaited = transfer.urgent or transfer.cancel_after_events is not None
-        self._review_at = math.inf if is_awaited else 0.0  # when to ask again how it should be read
+        self._transfer, self._batcher, self._socket = transfer, batcher, sock
+        self._may_be_held = transfer.cancel_after_events is None and not transfer.urgent
         self._decoding_since = math.inf
-        self._held: tuple[Batcher, int] | None = None  # with the socket's descriptor
+        self._held_descriptor: int | None = None
         self._is_in_plain_body = False  # past the head, before the end, and not compressed
         self._headers: dict[bytes, bytes] = {}
         self._head_bytes = 0
@@ -128,9 +126,9 @@ class _Reader(asyncio.Protocol):
         if self._transfer.status is not None and not self._complete:
             self._complete, self._own_pieces, self._is_in_plain_body = True, len(self._fresh), False
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes, came_at: float | None = None) -> None:
         """It runs for every chunk, so the usual case makes as few calls as it can."""
-        now, transfer, fresh = time.perf_counter(), self._transfer, self._fresh
+        now, transfer, fresh = came_at or time.perf_counter(), self._transfer, self._fresh
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
@@ -142,8 +140,8 @@ class _Reader(asyncio.Protocol):
                 self._take_any_read(data, now, None)
         if self._complete or transfer.error:
             self.end()
-        elif now >= self._review_at:
-            self._review(now)
+        elif self._may_be_held:
+            self._hold_if_due(now)
 
     def _take_any_read(self, data: bytes, now: float, malformed: str | None) -> None:
         transfer, piece = self._transfer, b"".join(self._fresh[: self._own_pieces])
@@ -169,32 +167,24 @@ class _Reader(asyncio.Protocol):
             members.append(self._inflater.decompress(rest))
         return b"".join(members)
 
-    def _review(self, now: float) -> None:
-        """Hands the socket to a batcher, or on to a slower one."""
-        if self._transfer.events <= OPENING_EVENTS:
+    def _hold_if_due(self, now: float) -> None:
+        if self._decoding_since > now and self._transfer.events > batching.OPENING_EVENTS:
+            self._decoding_since = now
+        if now - self._decoding_since < batching.DECODED_FOR_S or not self._batcher.is_worthwhile:
             return
-        self._decoding_since, self._review_at = min(self._decoding_since, now), now + _REVIEW_S
-        batcher = self._streams.batcher_for(now - self._decoding_since)
-        if batcher is None or (self._held and self._held[0] is batcher):
-            return
+        self._may_be_held = False
         if self._connection.get_write_buffer_size():
             return  # A write that fails would close the socket under the batcher.
-        descriptor = self._connection.get_extra_info("socket").fileno()
         with contextlib.suppress(OSError):  # Out of files, it is read as before.
-            batcher.hold(descriptor, Listener(self.data_received, self._closed))
-            self._release()
-            self._held = batcher, descriptor
+            self._batcher.hold(batching.Listener(self._socket, self.data_received, self._closed))
+            self._held_descriptor = self._socket.fileno()
             self._connection.pause_reading()
-
-    def _release(self) -> None:
-        if self._held:
-            batcher, descriptor = self._held
-            batcher.release(descriptor)
-            self._held = None
 
     def end(self) -> None:
         """Nothing more is read."""
-        self._release()
+        if self._held_descriptor is not None:
+            self._batcher.release(self._held_descriptor)
+            self._held_descriptor = None
         self._connection.pause_reading()
         self.ended.set()
 
