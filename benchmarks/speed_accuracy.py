@@ -34,6 +34,23 @@ def tpot(folder, concurrency, chunk_tokens, output_tokens):
     )
 
 
+def paced(folder, streams, output_tokens):
+    """The pace of `client_cost`. With many streams the mock's own queue adds to TTFT, so one alone shows it."""
+    ttft_s, tpot_s = 0.2, 0.02
+    with mock_server(folder, tpot_s=tpot_s, ttft_s=ttft_s) as server:
+        sizes = {"concurrency": streams, "output_tokens": output_tokens, "input_tokens": 64, "repeats": 2}
+        result = assay.check(
+            server.url, probes="speed", workloads="prose", out=folder / f"paced-{streams}", **sizes
+        )
+    if streams == 1:
+        late_ms = result.find("speed.prefill").figures["ttft_ms"] - 1000 * (ttft_s + tpot_s)
+        return report("TTFT of one stream", "within 1 ms", f"{late_ms:+.2f} ms", abs(late_ms) <= 1)
+    error = result.find("speed.decode").figures["tpot_ms"] / (1000 * tpot_s) - 1
+    return report(
+        f"TPOT of {streams} streams at 50 tokens/s", "within 0.2%", f"{error:+.3%}", abs(error) <= 0.002
+    )
+
+
 def speedup(folder, ratio):
     with mock_server(folder, tpot_s=TPOT_S) as base, mock_server(folder, tpot_s=TPOT_S / ratio) as candidate:
         result = assay.compare(
@@ -50,6 +67,7 @@ def speedup(folder, ratio):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        met = [tpot(folder, *case) for case in ((1, 1, 256), (64, 1, 256), (1, 3, 30), (64, 3, 255))]
+        met = [paced(folder, 1, 16), paced(folder, 256, 300)]
+        met += [tpot(folder, *case) for case in ((1, 1, 256), (64, 1, 256), (1, 3, 30), (64, 3, 255))]
         met += [speedup(folder, ratio) for ratio in (1.04, 1)]
     sys.exit(not all(met))
