@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from assay import check
+from assay import Ask, Scenario, Step, check, write_scenario
 from assay.audit.launch import engine_command, launch
 from assay.evidence.run import Run
 from tests.gateways.litellm_proxy import KEY, litellm_proxy
@@ -38,7 +38,7 @@ def proxy(program, engines, tmp_path_factory):
     def route(engine, provider="openai"):
         return {"model": f"{provider}/scripted", "api_base": f"{engines[engine]}/v1", "api_key": "none"}
 
-    # The limited routes keep clear of LiteLLM's own three faults, which the last three tests show.
+    # The limited routes keep clear of LiteLLM's own faults, which the other tests show.
     limited = {"default_api_key_rpm_limit": REQUESTS_A_SECOND, "additional_drop_params": ["n"]}
     models = {name: route(name) | limited for name in engines}
     models |= {"as-openai": route("healthy"), "as-vllm": route("healthy", "hosted_vllm")}
@@ -63,8 +63,10 @@ def with_status(result, status):
 
 def test_a_rate_limit_changes_no_failure(engines, proxy, tmp_path):
     def both_ways(name):
-        direct = check(engines[name], out=tmp_path / f"{name}-direct", page=False)
-        return direct, check(proxy.url, model=name, out=tmp_path / name, page=False)
+        # Fuzzing meets LiteLLM's fault with several prompts, which no setting avoids.
+        how = {"skip": "fuzz"} if name == "healthy" else {"probes": "completion,structured,tools,stream"}
+        direct = check(engines[name], out=tmp_path / f"{name}-direct", page=False, **how)
+        return direct, check(proxy.url, model=name, out=tmp_path / name, page=False, **how)
 
     with ThreadPoolExecutor() as pool:  # Each model has its own limit, so the waits overlap.
         results = dict(zip(engines, pool.map(both_ways, engines), strict=True))
@@ -94,6 +96,15 @@ def test_litellm_answers_500_to_token_ids_for_hosted_vllm(proxy, tmp_path):
     summary, (body,) = unfinished_requests(proxy, "as-vllm", "distribution", tmp_path / "run")
     assert isinstance(body["prompt"][0], int)
     assert "HTTP 500" in summary
+
+
+def test_litellm_mixes_the_streams_of_several_prompts(proxy, tmp_path):
+    ask = Ask(prompt="", max_tokens=8, extra={"prompt": ["One two", "Red green"]})
+    write_scenario(Scenario(steps=(Step("both", ask),)), file := tmp_path / "both.json")
+    result = check(
+        proxy.url, model="as-openai", probes="scenario", scenario=file, out=tmp_path / "run", page=False
+    )
+    assert "protocol.each_prompt" in with_status(result, "fail")
 
 
 def test_litellm_drops_the_stop_strings_of_a_messages_request(program, engines, tmp_path):
