@@ -25,7 +25,7 @@ _PLAYINGS = 3  # A race need not be lost in the first.
 class _Circumstance:
     row: Row
     in_flight: int = 0  # at its first token, itself included
-    prefill_beside: int = 0  # the most fresh tokens that a neighbour had read while it decoded
+    prefill_beside: int = 0  # the most fresh tokens that a neighbour read while it was in flight
     cancelled_beside: bool = False
 
     def meet(self, other: Row) -> None:
@@ -35,7 +35,8 @@ class _Circumstance:
         if other.number == row.number:
             return
         self.cancelled_beside |= other.fate is Fate.CANCELLED and _left(row) <= other.end <= row.end
-        if _left(other) < row.end and first_token < _first_token(other):
+        # From when it left: a busy client stamps its first token later than the server wrote it.
+        if _left(other) < row.end and _left(row) < _first_token(other):
             fresh = (other.prompt_tokens or 0) - (other.cached_tokens or 0)
             self.prefill_beside = max(self.prefill_beside, fresh)
 
@@ -77,7 +78,7 @@ def _shared(wrong: list[_Circumstance], others: list[_Circumstance]) -> Iterator
         yield "hit the cache", share(one.row.cached_tokens for one in others)
     if (fresh := min(one.prefill_beside for one in wrong)) >= _LONG_PREFILL_TOKENS:
         beside = (one.prefill_beside >= fresh for one in others)
-        yield f"decoded beside a prefill of {fresh:,} tokens or more", share(beside)
+        yield f"ran beside a prefill of {fresh:,} tokens or more", share(beside)
     if all(one.cancelled_beside for one in wrong):
         yield "ran while a neighbour was cancelled", share(one.cancelled_beside for one in others)
 
