@@ -1,7 +1,7 @@
 import pytest
 from aiohttp import web
 
-from assay import compare
+from assay import compare, soak
 from tests.faults.outcomes import failed, status
 from tests.media.servers import colours_of
 
@@ -46,6 +46,12 @@ def test_generated_traffic_has_pictures(seeing, audit, probe, size):
     server = seeing()
     audit(server.url, probe, minutes=0.05, **size)
     assert any(map(colours_of, server.bodies))
+
+
+def test_a_soak_can_leave_pictures_out(seeing, tmp_path):
+    server = seeing()
+    soak(server.url, requests=40, concurrency=4, skip="images", out=tmp_path / "run", page=False)
+    assert len(server.bodies) >= 40 and not any(map(colours_of, server.bodies))
 
 
 def test_refused_pictures_are_no_pass(mock, audit):

@@ -34,7 +34,7 @@ def soak(
     `values` are settings by name, such as `requests`, `minutes`, `concurrency`, `rate`, `trace` or `goodput`.
     """
     given = build_settings(values, settings)
-    if given.skip or given.probes not in ((), ("load",)):
+    if set(given.skip) - {"images", "adapters"} or given.probes not in ((), ("load",)):
         raise InputError("A soak runs the load probe alone. Leave out --probes and --skip, or use `check`.")
     sources = [resolve(source) for source in (target, candidate) if source is not None]
     live = sum(isinstance(source, Target) for source in sources)
