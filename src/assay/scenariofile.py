@@ -1,4 +1,4 @@
-"""Reads and writes a scenario's file, as docs/scenarios.md describes it."""
+"""Reads and writes a scenario's file, as docs/reference/scenarios.md describes it."""
 
 import difflib
 import json
@@ -98,7 +98,7 @@ def _invalid(error: msgspec.ValidationError, place: str) -> InputError:
     problem, _, field = str(error).partition(" - at `$")
     where = f"{place}, field `{field.lstrip('.')}" if field else place
     unquoted = re.fullmatch(r"Expected `str.*`, got `(int|float|bool)`", problem)
-    fix = "Put quotes around it." if unquoted else "docs/scenarios.md describes each field."
+    fix = "Put quotes around it." if unquoted else "docs/reference/scenarios.md describes each field."
     return InputError(f"{where}: {problem[0].lower()}{problem[1:]}. {fix}")
 
 

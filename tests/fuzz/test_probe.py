@@ -121,3 +121,7 @@ def test_one_fault_is_one_cause_and_is_shrunk(serve, tmp_path):
 def test_a_healthy_server_passes_and_the_coverage_is_told(assay, serve):
     done = assay("fuzz", serve(), "--fuzz-cases", 8, "--out", "run")
     assert done.exit_code == 0 and "8 cases covered" in done.stdout
+
+
+def test_text_that_the_model_cannot_attend_to_is_caught(serve, audit):
+    assert "fuzz.seen" in failed(audit(serve(fault="system-start-unseen", max_model_len=2 * SMALL), "fuzz"))

@@ -1,0 +1,35 @@
+"""The rules for what only the completions route has: echo, and a list of prompts."""
+
+import pytest
+
+from assay import Ask, Scenario, Step, write_scenario
+from tests.faults.outcomes import status
+
+ECHOED = Ask(prompt="the old man and the river by the stone bridge", echo=True, logprobs=1)
+LISTED = Ask(prompt="", choices=2, temperature=1, extra={"prompt": ["the river", "the stone", "the field"]})
+
+
+@pytest.fixture
+def played(audit, tmp_path):
+    def play(url, ask):
+        step = Step("only", ask.but(stream=False, max_tokens=4))
+        write_scenario(Scenario(steps=(step,)), tmp_path / "scenario.json")
+        return audit(url, "scenario", scenario=tmp_path / "scenario.json")
+
+    return play
+
+
+@pytest.mark.parametrize(
+    ("fault", "ask", "check"),
+    [
+        ("echoed-tokens-misspelt", ECHOED, "protocol.echoed_tokens"),
+        ("last-prompt-only", LISTED, "protocol.each_prompt"),
+    ],
+)
+def test_a_fault_fails_its_rule(serve, played, fault, ask, check):
+    assert [status(played(url, ask), check) for url in (serve(fault=fault), serve())] == ["fail", "pass"]
+
+
+def test_an_ignored_echo_fails(serve, plain_openai, played):
+    url = plain_openai(serve(), request=lambda body: body.pop("echo", None))
+    assert status(played(url, ECHOED), "protocol.echo") == "fail"
