@@ -35,7 +35,7 @@ def tpot(folder, concurrency, chunk_tokens, output_tokens):
 
 
 def paced(folder, streams, output_tokens):
-    """The pace of `client_cost`. With many streams the mock's own queue adds to TTFT, so one alone shows it."""
+    """The pace of `client_cost`. Many streams queue in the mock, so only one alone shows TTFT."""
     ttft_s, tpot_s = 0.2, 0.02
     with mock_server(folder, tpot_s=tpot_s, ttft_s=ttft_s) as server:
         sizes = {"concurrency": streams, "output_tokens": output_tokens, "input_tokens": 64, "repeats": 2}

@@ -31,5 +31,5 @@ def test_a_fault_fails_its_rule(serve, played, fault, ask, check):
 
 
 def test_an_ignored_echo_fails(serve, plain_openai, played):
-    url = plain_openai(serve(), request=lambda body: body.pop("echo", None))
+    url = plain_openai(serve(), request=lambda body: body.update(echo=False))
     assert status(played(url, ECHOED), "protocol.echo") == "fail"
