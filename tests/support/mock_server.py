@@ -54,6 +54,7 @@ class Behaviour:
     api_key: str = ""
     ttft_s: float = 0.0
     tpot_s: float = 0.0
+    spin_s: float = 0.0  # It waits this last part busily, since a sleep ends about a millisecond late.
     chunk_tokens: int = 1
     answer_tokens: int = 24  # before a natural stop
     thinking_tokens: int = 0
@@ -202,8 +203,11 @@ class Mock:
         prompt_usage = _usage(body, 0)["prompt_tokens"]
         for start in range(0, len(tokens), behaviour.chunk_tokens):
             sent = min(len(tokens), start + behaviour.chunk_tokens)
-            if (wait := started + behaviour.ttft_s + sent * behaviour.tpot_s - loop.time()) > 0:
+            due = started + behaviour.ttft_s + sent * behaviour.tpot_s
+            if (wait := due - behaviour.spin_s - loop.time()) > 0:
                 await asyncio.sleep(wait)
+            while behaviour.spin_s and loop.time() < due:
+                pass
             usage = {
                 "prompt_tokens": prompt_usage,
                 "completion_tokens": sent,

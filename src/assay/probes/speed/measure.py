@@ -105,21 +105,22 @@ def measure(arm: ArmView) -> list[Measured]:
     rounds = []
     for name in arm.note_keys("round/"):
         measured = Measured(msgspec.convert(arm.note(name), Round))
-        replies = [arm.reply(f"{measured.round.prefix}{slot}") for slot in range(measured.round.requests)]
-        # A wait lengthens the round and lightens the load on its other requests, so none of it is timed.
-        measured.throttled = any(reply.throttled_s > 0 for reply in replies if reply)
-        for reply in replies:
-            if reply is None:
+        for slot in range(measured.round.requests):
+            if (reply := arm.reply(f"{measured.round.prefix}{slot}")) is None:
                 measured.left_out["the exchange is missing"] += 1
-            elif why := reply.failure or invalid(reply) or unsound:
+                continue
+            measured.throttled |= reply.throttled_s > 0
+            if why := reply.failure or invalid(reply) or unsound:
                 measured.left_out[why] += 1
                 measured.failed.append(reply.id)
             elif isinstance(sample := _sample(reply), str):
                 measured.left_out[sample] += 1
-            elif measured.throttled:
-                measured.left_out[THROTTLED] += 1
             else:
                 measured.samples.append(sample)
+        # A wait lengthens the round and lightens the load on its other requests, so none of it is timed.
+        if measured.throttled and measured.samples:
+            measured.left_out[THROTTLED] += len(measured.samples)
+            measured.samples.clear()
         rounds.append(measured)
     return rounds
 
