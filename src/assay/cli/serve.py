@@ -36,7 +36,7 @@ def _list_faults(ctx: click.Context, param: click.Parameter, wanted: bool) -> No
         from assay.engine.faults import catalogue
 
         for name, fault in sorted(catalogue().items()):
-            click.echo(f"{name:27}{fault.summary}")
+            click.echo(f"{name:30} {fault.summary}")
         ctx.exit()
 
 
