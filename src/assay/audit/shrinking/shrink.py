@@ -41,6 +41,7 @@ _SILENT = Progress()
 _FIND_BY, _REDUCE_BY, _MEASURE_BY = 0.6, 0.8, 0.97
 _SWEEPS = (range(4), range(4, 32))  # Every start gets a few tries before any gets many.
 _LAUNCH_IT = "If the failure ends or hangs the server, or it is gone, add -- and the command that starts it."
+_LESS_OFTEN = "A smaller scenario failed too, but much less often."
 _MEASURED_TRIES = 20
 _LEAST_KEPT_RATE = 0.5  # of the first scenario's, or a smaller one is too unreliable to be worth having
 
@@ -169,16 +170,23 @@ class _Job:
             await reduction.run()
             if reduction.freedom > Freedom.STEPS:
                 further_needs = await ingredients.unasked_needs(search)
-        is_smallest = not self.stopped
+        stopped_reducing = self.stopped
         self.progress.probe("measuring", 3, 3)
         rate = HitRate()
         async with self._until(_MEASURE_BY):
-            while True:
-                while rate.tries < _MEASURED_TRIES:
-                    await search.count(search.best, rate)
-                if rate.share >= _LEAST_KEPT_RATE * first_share or len(search.accepted) == 1:
-                    break
+            await _measure(search, rate)
+            every_size, smallest_rate = list(search.accepted), rate
+            while rate.share < _LEAST_KEPT_RATE * first_share and len(search.accepted) > 1:
                 del search.accepted[(len(search.accepted) + 1) // 2 :]
-                rate, is_smallest = HitRate(), False
-                self.stopped = "A smaller scenario failed too, but much less often."
+                rate, self.stopped = HitRate(), _LESS_OFTEN
+                await _measure(search, rate)
+            # The first rate rests on few tries, so it may only have been lucky.
+            if smallest_rate.hits and smallest_rate.share >= _LEAST_KEPT_RATE * rate.share:
+                search.accepted, rate, self.stopped = every_size, smallest_rate, stopped_reducing
+        is_smallest = not stopped_reducing and self.stopped != _LESS_OFTEN
         return Findings(search, rate, reduction.freedom, further_needs, is_smallest, self.stopped)
+
+
+async def _measure(search: Search, rate: HitRate) -> None:
+    while rate.tries < _MEASURED_TRIES:
+        await search.count(search.best, rate)
