@@ -188,6 +188,11 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return max(self.concurrency, default=4)
 
     @property
+    def parallel_if_short(self) -> int:
+        """More short requests can wait for a slow server before one seems to stall."""
+        return max(self.concurrency, default=8)
+
+    @property
     def own_key_variables(self) -> dict[str, str]:
         """By arm, for the arms that were given a key of their own."""
         given = {

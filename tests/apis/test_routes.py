@@ -60,3 +60,15 @@ def test_a_route_and_an_api_that_disagree_are_refused(serve, audit):
 def test_a_server_without_that_api_is_said_to_lack_it(mock, audit):
     with pytest.raises(AssayError, match="does not serve the Messages API"):
         audit(mock().url, "completion", api="messages")
+
+
+def test_a_route_that_loses_a_second_result_fails(serve, audit):
+    class KeepsOneResult(MessagesApi):
+        @staticmethod
+        def as_chat(fields):
+            chat = MessagesApi.as_chat(fields)
+            for turn in [turn for turn in chat["messages"] if turn["role"] == "tool"][1:]:
+                turn["content"] = ""
+            return chat
+
+    assert failed(audit(serve(parts={"messages_api": KeepsOneResult}), "routes")) == {"routes.prompt"}

@@ -10,7 +10,7 @@ from assay.oracles.rulebook import all_rules
 from assay.probes.framework import ArmView, Blame, Check, NoOptions, Observation, View, controlled, tally
 from assay.probes.framework.control import decision, outcome_of, was_retried
 from assay.probes.routes import pairs
-from assay.probes.routes.cases import BARE, CALL
+from assay.probes.routes.cases import BARE
 from assay.probes.routes.pairs import OWN, Pair, key_of
 from assay.records import Ending, Finding, Kind, Reply
 
@@ -173,7 +173,7 @@ def _text(arm: ArmView, pair: Pair) -> Outcome:
 
 
 def _calls(arm: ArmView, pair: Pair) -> Outcome:
-    if pair.case.name != CALL:
+    if not pair.case.calls:
         return NOT_APPLICABLE
     if not pair.served or pairs.other_call(pair.control):
         return Skipped(pair.reply.failure or pair.control.failure or "beyond the model: its control fails")

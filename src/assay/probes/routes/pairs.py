@@ -94,12 +94,12 @@ def text_trials(arm: ArmView, pair: Pair) -> list[Trial]:
 
 
 def other_call(reply: Reply) -> str | None:
-    """Why the reply does not hold just the call that was dictated."""
-    name, arguments = reply.ask.tools[0].name, reply.tags["arguments"]
+    """Why the reply does not hold just the calls that were dictated."""
+    wanted = json.dumps(reply.tags.get("calls"), ensure_ascii=False)
     try:
         calls = [(call.name, json.loads(call.arguments)) for call in reply.tool_calls]
     except (ValueError, RecursionError):
         calls = []
-    if calls == [(name, arguments)]:
+    if json.dumps(calls, ensure_ascii=False) == wanted:
         return None
-    return f"the dictated call {name}({json.dumps(arguments)}) came as {excerpt(said(reply))}"
+    return f"the dictated calls {wanted} came as {excerpt(said(reply), 120)}"

@@ -9,7 +9,7 @@ from assay.probes.framework import Arm, NoOptions, Session, send_controlled
 from assay.probes.framework.control import confirm
 from assay.probes.framework.thinking import Mode
 from assay.probes.routes import pairs
-from assay.probes.routes.cases import CALL, CASES, Case, dictated_arguments
+from assay.probes.routes.cases import CASES, Case, dictated_calls
 from assay.probes.routes.pairs import AGAIN, ALONE, OWN, Pair, key_of
 from assay.records import Api, Kind, Request
 
@@ -30,7 +30,7 @@ class _Sender:
         arm, number = self.arm, self.session.seed(turn, fresh_try)
         mode = Mode(thinks=bool(arm.server.thinking_tokens) and not case.cut)
         ask = mode.fit(arm, case.make(number).but(temperature=0, stream=case.stream), case.tokens)
-        tags = {"may_repeat": True, "arguments": dictated_arguments(number)}
+        tags = {"may_repeat": True, "calls": dictated_calls(number, case.calls)}
         if through in (OWN, AGAIN):
             return arm.on(arm.server.api).request(ask, tags=tags, evidence=False)
         # This probe applies the rules itself, so that no other check fails for an API that is not in use.
@@ -42,9 +42,8 @@ class _Sender:
 
     async def send_together(self, apis: Sequence[str], turn: int) -> None:
         cases = ((through, case) for case in CASES for through in apis)
-        await self.arm.send_all(
-            (key_of(through, case.name, turn), self.request(through, case, turn)) for through, case in cases
-        )
+        requests = ((key_of(one, case.name, turn), self.request(one, case, turn)) for one, case in cases)
+        await self.arm.send_all(requests, self.session.settings.parallel_if_short)
 
     async def send_differing_alone(self) -> None:
         for pair in list(filter(pairs.text_differs, pairs.pairs(self.arm.view))):
@@ -68,7 +67,7 @@ class _Sender:
             await self.confirm_text(sent)
 
     async def confirm_call(self, sent: list[Pair]) -> None:
-        made = (pair for pair in sent if pair.case.name == CALL and not pairs.other_call(pair.control))
+        made = (pair for pair in sent if pair.case.calls and not pairs.other_call(pair.control))
         if lost := next((pair for pair in made if pairs.other_call(pair.reply)), None):
             case, control = (partial(self.request, one, lost.case, lost.turn) for one in (lost.api, OWN))
             await send_controlled(self.arm, lost.reply.key, case, control, pairs.other_call)
