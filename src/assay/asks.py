@@ -23,6 +23,12 @@ _INERT_FIELDS = {
 }
 
 
+def closed_object(**properties: Schema) -> Schema:
+    """The shape that strict modes demand: every property required, and no other."""
+    closed = {"required": list(properties), "additionalProperties": False}
+    return {"type": "object", "properties": properties, **closed}
+
+
 class _Part(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """A scenario file holds these, so a misspelt field is refused and a default is left out."""
 

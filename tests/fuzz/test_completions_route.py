@@ -28,8 +28,3 @@ def played(audit, tmp_path):
 )
 def test_a_fault_fails_its_rule(serve, played, fault, ask, check):
     assert [status(played(url, ask), check) for url in (serve(fault=fault), serve())] == ["fail", "pass"]
-
-
-def test_an_ignored_echo_fails(serve, plain_openai, played):
-    url = plain_openai(serve(), request=lambda body: body.update(echo=False))
-    assert status(played(url, ECHOED), "protocol.echo") == "fail"

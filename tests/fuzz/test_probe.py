@@ -5,7 +5,8 @@ import json
 import pytest
 from msgspec import structs
 
-from assay import fuzz
+from assay import Ask, Scenario, Step, fuzz, write_scenario
+from assay.asks import Format, closed_object
 from assay.chat.parsers.events import Content
 from assay.engine.api.prompts import Prompter
 from assay.engine.faults.reported import Variant, drawn, faults_of
@@ -109,7 +110,7 @@ def test_an_ignored_echo_breaks_its_rule(serve, plain_openai, audit, tmp_path):
 def test_one_fault_is_one_cause_and_is_shrunk(serve, tmp_path):
     result = fuzz(
         serve(fault="min-tokens-ignored", max_model_len=SMALL),
-        fuzz_cases=24,
+        fuzz_cases=32,
         out=tmp_path / "run",
         page=False,
     )
@@ -125,3 +126,15 @@ def test_a_healthy_server_passes_and_the_coverage_is_told(assay, serve):
 
 def test_text_that_the_model_cannot_attend_to_is_caught(serve, audit):
     assert "fuzz.seen" in failed(audit(serve(fault="system-start-unseen", max_model_len=2 * SMALL), "fuzz"))
+
+
+def test_a_schema_whose_keys_are_sorted_is_caught(serve, plain_openai, audit, tmp_path):
+    def sorts(body):
+        body.update(json.loads(json.dumps(body, sort_keys=True)))
+
+    schema = closed_object(**{key: {"type": "boolean"} for key in ("why", "how", "sure", "answer")})
+    scenario, ask = tmp_path / "order.json", Ask.chat("Answer.", format=Format(schema), max_tokens=80)
+    write_scenario(Scenario(steps=(Step("only", ask),)), scenario)
+    urls = (plain_openai(serve(), request=sorts), serve())
+    found = [status(audit(url, "scenario", scenario=scenario), "structured.key_order") for url in urls]
+    assert found == ["fail", "pass"]

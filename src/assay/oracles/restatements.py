@@ -24,7 +24,7 @@ def true_ending(reply: Reply) -> Outcome:
         return NOT_APPLICABLE
     if reply.ending is Ending.LIMIT and tokens < limit - _TEXTLESS_TOKENS:
         return Wrong(f"it is called cut at {tokens} tokens, under a limit of {limit}", "early")
-    if reply.ending is Ending.STOP and tokens == limit:
+    if reply.ending in (Ending.STOP, Ending.TOOL_CALLS) and tokens == limit:
         return Wrong(
             f"it reached its limit of {limit} tokens, and is called {reply.finish_reason!r}", "hidden"
         )

@@ -4,19 +4,10 @@ import json
 from functools import lru_cache
 
 from assay.asks import Schema
+from assay.asks import closed_object as closed_object
 from assay.chat.json_text import load
 from assay.records import excerpt
 from assay.schemafiles import check_schema
-
-
-def closed_object(**properties: Schema) -> Schema:
-    """The shape that strict modes demand: every property required, and no other."""
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
 
 
 def one_of(*texts: str) -> Schema:

@@ -1,6 +1,6 @@
 """A format that the ask makes strict holds, whatever the model would rather write."""
 
-from assay.chat.json_text import begins_json
+from assay.chat.json_text import begins_json, is_json_object, load
 from assay.oracles.checks import NOT_APPLICABLE, RIGHT, Check, Outcome, Skipped, Wrong, rule
 from assay.oracles.schemas import breach, is_judgeable
 from assay.records import Reply, excerpt
@@ -8,6 +8,7 @@ from assay.records import Reply, excerpt
 NOT_JSON, AGAINST_SCHEMA = "not-json", "against-schema"
 _ANY_OBJECT = {"type": "object"}
 _TELLING_CHARACTERS = 16  # of a cut object; nothing else is asked of it than to go on as it began
+_TELLING_KEYS = 4  # A model that may choose their order would sort fewer by chance.
 
 SCHEMA = Check(
     "structured.schema",
@@ -26,6 +27,11 @@ AFTER_REASONING = Check(
     "the answer after reasoning obeys its schema",
     "The grammar does not start where reasoning ends, unless it never holds. Check the reasoning parser.",
     speculation_cause="The rest of the draft that closes reasoning may escape: retry with speculation off.",
+)
+KEY_ORDER = Check(
+    "structured.key_order",
+    "the keys of a reply keep the order of its schema",
+    "The schema passes through a sorted map. A model that was to reason first must then answer first.",
 )
 
 
@@ -80,3 +86,17 @@ def is_one_object(reply: Reply) -> Outcome:
 @rule(AFTER_REASONING)
 def keeps_format_after_reasoning(reply: Reply) -> Outcome:
     return _any_breach(reply) if reply.reasoning.strip() else NOT_APPLICABLE
+
+
+@rule(KEY_ORDER)
+def keeps_key_order(reply: Reply) -> Outcome:
+    """Some grammars leave the order to the model, so only the alphabet's is held against the server."""
+    wanted, text = reply.ask.format, written_json(reply)
+    listed = wanted.schema.get("properties") if wanted and wanted.strict and wanted.schema else None
+    if not isinstance(listed, dict) or len(listed) < _TELLING_KEYS or not is_json_object(text):
+        return NOT_APPLICABLE
+    keys = list(load(text))
+    if keys == list(listed):
+        return RIGHT
+    is_sorted = keys == sorted(listed)
+    return Wrong(f"the keys come sorted, as {keys}, for {list(listed)}") if is_sorted else NOT_APPLICABLE

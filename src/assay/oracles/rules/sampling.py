@@ -67,7 +67,7 @@ def held_back_text_scored(reply: Reply) -> Outcome:
 
 @rule(OFFERED)
 def logprobs_given(reply: Reply) -> Outcome:
-    if not reply.ask.logprobs or not reply.answer:
+    if reply.ask.logprobs is None or not reply.answer:
         return NOT_APPLICABLE
     return RIGHT if reply.logprobs else Wrong("logprobs is accepted and ignored")
 

@@ -5,6 +5,7 @@ import re
 from itertools import pairwise
 
 from assay.chat.json_text import canonical, is_json_object, load
+from assay.chat.written_calls import holds_exactly
 from assay.oracles.checks import NOT_APPLICABLE, RIGHT, Check, Outcome, Skipped, Wrong
 from assay.oracles.equivalence import quote_difference, shared_length, trimmed, whole_text
 from assay.oracles.known_answers import missed
@@ -40,6 +41,7 @@ _GARBAGE_CHARACTERS = 40  # A model that only gives up writes less than this, or
 _STOPS_AT_ITS_LIMIT = 0.1  # how often a model may end a half-copied text at just that token
 _LEAST_ROOM_TOKENS = 16  # No case's prompt comes as near as this to the end of the window.
 _SMALLEST_WINDOW_TOKENS = 512  # that a server is run with
+_CUT_SHORT_TOKENS = 6  # past any closing tag and the end of the turn, and so in the answer
 _FEW_TOKENS = 2  # Servers differ on whether tokens with no text count.
 
 
@@ -54,7 +56,8 @@ def _mistake(choice: Reply, task: str, answer: str) -> Outcome:
         if got == wanted or (cut and wanted.startswith(got)):
             return RIGHT if got else Skipped("the limit came before the answer")
         return Wrong(f"the answer is {quote_difference(choice.answer.strip(), answer)}")
-    if cut and (task != RECALL or not choice.answer.strip() or "limit" in choice.tags.get("values", ())):
+    # Any other limit leaves room for the answer, so a reply that fills it with something else is wrong.
+    if cut and (not choice.answer.strip() or "limit" in choice.tags.get("values", ())):
         return Skipped("the limit came before the end of the answer")
     if task == RECALL:
         return missed(choice, [answer])
@@ -106,7 +109,11 @@ def keeps_text(playing: Playing) -> Outcome:
         raise Unsent(lambda sender: sender.arm.detokenize(key, tokens))
     arguments = (call.arguments for call in reply.tool_calls)
     decoded = (json.dumps(load(one), ensure_ascii=False) if is_json_object(one) else one for one in arguments)
-    if answer in (playing.arm.detokenized(key) or "") and answer not in reply.text + "".join(decoded):
+    spelt = playing.arm.detokenized(key) or ""
+    # Some formats write values bare, and leave their types to the parser.
+    is_typed = "arguments" in playing.case and "string" not in playing.case
+    was_written = answer in spelt or (is_typed and holds_exactly(spelt, [(NOTE_TOOL, load(answer))]))
+    if was_written and answer not in reply.text + "".join(decoded):
         return Wrong(f"the tokens spell what was dictated, and {outcome}")
     return Skipped("the model did not write what was dictated")
 
@@ -159,8 +166,22 @@ def _cannot_resume(playing: Playing) -> bool:
 
 
 def _may_have_filled_the_window(playing: Playing) -> bool:
-    is_long = (playing.reply.usage.total_tokens or 0) >= _SMALLEST_WINDOW_TOKENS - _FEW_TOKENS
-    return is_long and playing.arm.server.context_tokens is None
+    window = playing.arm.server.context_tokens or _SMALLEST_WINDOW_TOKENS
+    return (playing.reply.usage.total_tokens or 0) >= window - _FEW_TOKENS
+
+
+def _admits_a_cut(playing: Playing, tokens: int) -> Outcome:
+    """The whole reply shows how many tokens the same request needs."""
+    limit = tokens - _CUT_SHORT_TOKENS
+
+    def shorter(draft: Draft) -> Ask:
+        return draft.ask.but(max_tokens=limit, max_completion_tokens=None, min_tokens=None)
+
+    cut = playing.other("cut", shorter)
+    if not cut.ok or cut.usage.completion_tokens != limit:
+        return Skipped(cut.failure or "under a lower limit it ended sooner")
+    problem = f"a limit of {limit} cut a reply of {tokens} tokens, and it is called {cut.finish_reason!r}"
+    return RIGHT if cut.ending is Ending.LIMIT else Wrong(problem, "hidden")
 
 
 def ends_as_it_says(playing: Playing) -> Outcome:
@@ -172,8 +193,10 @@ def ends_as_it_says(playing: Playing) -> Outcome:
         room = _LEAST_ROOM_TOKENS if playing.case.get("limit") == WINDOW else limit
         too_soon = tokens < room - _FEW_TOKENS and not reply.ask.is_constrained
         if too_soon and _may_have_filled_the_window(playing):
-            return Skipped("the server states no window, which may be what cut it")
+            return Skipped("the window may be what cut it")
         return Wrong(f"cut at {tokens} tokens, under a limit of {limit}", "early") if too_soon else RIGHT
+    if "cut" in playing.case and playing.is_greedy and tokens > 2 * _CUT_SHORT_TOKENS:
+        return _admits_a_cut(playing, tokens)
     if tokens != limit or playing.task not in (COPY, COUNT) or "stop" in without_neutral(playing.case):
         return NOT_APPLICABLE
     got, wanted = _squeezed(reply.answer), _squeezed(answer)

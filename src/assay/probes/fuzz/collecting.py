@@ -23,15 +23,16 @@ from assay.traffic.player import each, together
 SCHEMA_KEY = "survey/schema"
 MOST_CASES = 1_000_000
 # So many are chosen together, and sent together. With no budget to cut it, the brief set is one round.
-_ROUND_CASES, _BRIEF_ROUND_CASES = 8, 64
-_BRIEF_CASES, _CASES_A_MINUTE = 50, 100  # roughly, at 100 tokens a second
+_ROUND_CASES, _BRIEF_ROUND_CASES = 8, 80
+_ROOMY_WINDOW_TOKENS = 16_384
+_BRIEF_CASES, _CASES_A_MINUTE = 60, 100  # roughly, at 100 tokens a second
 _GENERATING_SHARE = 0.75  # of --minutes; the rest is for the last suspicion, and for shrinking
 
 
 class Options(Struct, frozen=True):
     fuzz_cases: Annotated[
         int,
-        flag("Generate this many cases. Default: a brief set of about 50.", "N", ge=0, le=MOST_CASES),
+        flag("Generate this many cases. Default: a brief set of about 60.", "N", ge=0, le=MOST_CASES),
     ] = 0
 
 
@@ -62,7 +63,7 @@ async def collect(session: Session[Options]) -> None:
     smallest = min(abilities, key=lambda one: one.window_tokens)
     while cases := _round(covering, numbers, size):
         for examiner in examiners:
-            await _screen_all(examiner, cases, smallest, session.settings.parallel)
+            await _screen_all(examiner, cases, smallest, _at_once(smallest, session.settings))
         for key, case in cases:
             for examiner in examiners:
                 obstacle = await examiner.examine(key, case)
@@ -72,6 +73,13 @@ async def collect(session: Session[Options]) -> None:
                     covering.avoid(obstacle, hidden_in=case)
         if ends_at and time.monotonic() > ends_at:
             return
+
+
+def _at_once(abilities: Abilities, settings: Settings) -> int:
+    """Some servers share one window among all their requests."""
+    return (
+        settings.parallel_if_short if abilities.window_tokens >= _ROOMY_WINDOW_TOKENS else settings.parallel
+    )
 
 
 def _round(covering: Covering, numbers: Iterator[int], size: int) -> list[tuple[str, Case]]:

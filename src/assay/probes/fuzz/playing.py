@@ -2,19 +2,27 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from assay.oracles.checks import Check, Outcome
 from assay.probes.framework import Arm, ArmView, Session, View
+from assay.probes.framework.refusals import LEAST_LIMIT_TOKENS
 from assay.probes.framework.sweep import RETRY
 from assay.records import Ask, Kind, Reply
 from assay.scenarios import Scenario, Step
 from assay.traffic.generator.asks import Draft
-from assay.traffic.generator.circumstances import CASE, MAY_REPEAT, scenario_of
+from assay.traffic.generator.circumstances import CASE, LEAVE_SETTINGS, MAY_REPEAT, scenario_of
 from assay.traffic.generator.dimensions import BLINDS, COPY, RAW, RECALL, Case, values_of, without_neutral
 
 Result = TypeVar("Result")
+_CONTROL = "control"
+_UNRELATED = Ask.chat("Hello.", max_tokens=LEAST_LIMIT_TOKENS, stream=False)
 _FRESH_TRY = "~"  # in the key of any playing but a case's first
+
+
+def _control_ask(number: int, draft: Draft) -> Ask:
+    return draft.control.ask.but(seed=draft.seed + number)
 
 
 class Unsent(Exception):
@@ -56,7 +64,7 @@ class Playing:
 
     def control(self, number: int = 0) -> Reply:
         """The same prompt and sampling, with nothing that should make no difference."""
-        return self.other(f"control{number}", lambda draft: draft.control.ask.but(seed=draft.seed + number))
+        return self.other(f"{_CONTROL}{number}", partial(_control_ask, number))
 
     @property
     def exchanges(self) -> tuple[str, ...]:
@@ -101,6 +109,10 @@ class Sender:
 
     async def play(self) -> Playing:
         scenario = self.scenario.again(f"{self.key}/")
+        if self.draft.case.get("before") in LEAVE_SETTINGS:
+            # What is left may spoil a later control too, until an unrelated prompt displaces it.
+            await self.send_alone("unrelated", _UNRELATED, Kind.CONTROL)
+            await self.send_alone(f"{_CONTROL}0", _control_ask(0, self.draft), Kind.TRIAL)
         if len(scenario.steps) == 1:
             await self.arm.play(scenario)
         else:
@@ -112,7 +124,8 @@ class Sender:
 
     async def send_alone(self, name: str, ask: Ask, kind: Kind) -> None:
         key = f"{self.key}/{name}"
-        await self.arm.ask(key, self.arm.alone(ask, str(self.session.fresh(key))), kind, self._tags)
+        alone = self.arm.alone(ask, str(self.session.fresh(key))).but(stream=ask.stream)
+        await self.arm.ask(key, alone, kind, self._tags)
 
     async def read(self, judge: Callable[[Playing], Result], playing: Playing) -> Result:
         """Sends whatever `judge` turns out to need."""

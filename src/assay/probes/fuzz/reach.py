@@ -26,7 +26,7 @@ _LAST_WORDS = 2  # of a phrase, which follow its awkward text
 
 
 def _shortened(ask: Ask, tokens: int) -> Ask:
-    return ask.but(max_tokens=tokens, max_completion_tokens=None, min_tokens=None, choices=1)
+    return ask.but(max_tokens=tokens, max_completion_tokens=None, min_tokens=None, choices=1, stream=False)
 
 
 def _reaches(playing: Playing, text: str, where: str, symptom: str, *, at_the_end: bool = False) -> Outcome:

@@ -70,6 +70,15 @@ def _follows_the_unsteered(playing: Playing, choice: Reply) -> bool:
     return shared_length(text, bare) > shared_length(text, steered)
 
 
+def _loses_logprobs(playing: Playing) -> bool:
+    """Servers differ on whether they give any for calls, grammars and reasoning."""
+    reply, ask = playing.reply, playing.reply.ask
+    if not ask.logprobs or ask.tools or ask.format or reply.reasoning:
+        return False
+    lacked = any(choice.answer.strip() and not choice.logprobs for choice in reply.each_choice)
+    return lacked and bool(_ranked(playing).logprobs)
+
+
 def behaves_the_same(playing: Playing) -> Outcome:
     reply, case = playing.reply, playing.case
     has_answer = reply.tags["answer"] is not None and not playing.arm.server.canary
@@ -78,6 +87,8 @@ def behaves_the_same(playing: Playing) -> Outcome:
     control = playing.control()
     if not control.ok:
         return Skipped(control.failure)
+    if _loses_logprobs(playing):
+        return Wrong("it has no logprobs, and the plain request has", "logprobs")
     own, plain, prompts = (
         reply.usage.prompt_tokens,
         control.usage.prompt_tokens,

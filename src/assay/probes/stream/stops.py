@@ -21,17 +21,19 @@ _PAST_THE_END = re.compile(r"\s*(?:<\|[^|]*(?:end|eot)[^|]*\|>|<end_of_turn>|</s
 
 
 def _stops(reference: Reply, count: int) -> Iterator[tuple[str, ...]]:
-    """A whole word, the inside of one, or a span of two. A later stop is listed first, and must lose."""
+    """A whole word, the inside of one, or a span of two. Later stops are listed first, and must lose."""
     text = reference.answer
     words = list(re.finditer(r"\S+", text))
     seen = set()
     for number, (word, following) in enumerate(pairwise(words[1 : count + 2])):
         stop = (word[0], word[0][1:-1], text[word.end() - 2 : following.start() + 2])[number % 3]
-        place, last = text.find(stop), words[-1][0]
+        place = text.find(stop)
         if len(stop) > 1 and text[:place].strip() and place not in seen and stop not in reference.reasoning:
             seen.add(place)
-            later = text.find(last) > place + len(stop) and last not in reference.reasoning
-            yield (last, stop) if later else (stop,)
+            # The nearest may come in the same step of a speculating server.
+            later = [one[0] for one in words if text.find(one[0]) >= place + len(stop)]
+            later = [one for one in later if one not in reference.reasoning]
+            yield (*dict.fromkeys(later[-1:] + later[:1]), stop)
 
 
 def unmet_stop(reference: Reply) -> tuple[str]:

@@ -192,7 +192,9 @@ class _Sender:
             await self.pairs.send(f"own/{number}", ask)
 
     def after_reasoning(self, dictate: bool) -> Iterator[_Send]:
-        required = self.ask(_GREETING, tools=(_CITY,), tool_choice=ToolChoice.REQUIRED)
+        # A model that is made to call may go on calling, through all the room that it has to think.
+        once = self.ask(_GREETING, tools=(_CITY,), parallel_tool_calls=False)
+        required = once.but(tool_choice=ToolChoice.REQUIRED)
         key = "choice/required/thinking"
         yield partial(self.arm.ask, key, required)
         yield partial(self.arm.ask, f"{key}-whole", required.but(stream=False))

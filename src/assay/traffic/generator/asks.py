@@ -11,7 +11,13 @@ from assay.traffic import pictures
 from assay.traffic.documents import notebook
 from assay.traffic.generator import strings
 from assay.traffic.generator.abilities import Abilities
-from assay.traffic.generator.conversations import TOOL_PLACES, conversation, lookup_tool, with_pictures
+from assay.traffic.generator.conversations import (
+    TOOL_PLACES,
+    conversation,
+    lookup_tool,
+    spare_tools,
+    with_pictures,
+)
 from assay.traffic.generator.dimensions import COPY, RAW, WINDOW, Case, values_of, without_neutral
 from assay.traffic.generator.tasks import Task, task_of
 
@@ -20,6 +26,8 @@ _USUAL_PROMPT_TOKENS, _RAW_REPLY_TOKENS = 24, 12
 _FLOOR_TOKENS = 32  # longer than a copied phrase or a code
 _PADDING = " It is kept in the office on the second floor."
 _BANNED_WORDS = 8
+_SENTENCES_A_TURN = 5
+_TURN_SENTENCES_WITH_MARKUP = 7  # A notebook's title and a turn's markup are as long as two more.
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,9 @@ class Draft:
     def task(self) -> Task:
         if self.kind == RAW:
             return Task("", _RAW_REPLY_TOKENS)
-        return task_of(self.case, self.phrase, self.code, self._chance("task"))
+        sentences = self._sentences("argument_tokens")
+        body = notebook(self.seed, sentences, canary=self.abilities.canary).strip() if sentences else ""
+        return task_of(self.case, self.phrase, self.code, self._chance("task"), body)
 
     @cached_property
     def ask(self) -> Ask:
@@ -109,13 +119,19 @@ class Draft:
             question = notebook(self.seed, sentences, facts, order=self.seed, canary=canary) + question
         elif place is None:
             question = f"{fact}\n\n{question}"
-        turns = conversation(place, self.case.get("form"), fact, question)
+        turns = conversation(place, self.case.get("form"), fact, question, self._history())
         ask = Ask.chat(self._with_pictures(turns), **self.task.sets)
         if "tools" in self.case or place in TOOL_PLACES:
             ask = ask.but(tools=(lookup_tool(place, fact), *ask.tools))
+        ask = ask.but(tools=(*spare_tools(int(self.case.get("tool_count", 0))), *ask.tools))
         reasoning = self.abilities.thinking if "reasoning" in self.case else self.abilities.quiet
         extra = CONTINUES_LAST_TURN if place == "prefill" else {}
         return ask.but(thinking=reasoning.switch, opens_reasoning=reasoning.opens, extra=extra)
+
+    def _history(self) -> list[str]:
+        turns = range(int(self._sentences("history_tokens") / _TURN_SENTENCES_WITH_MARKUP))
+        said = (notebook(n, _SENTENCES_A_TURN, order=n, canary=self.abilities.canary) for n in turns)
+        return [text.strip() for text in said]
 
     def _with_pictures(self, turns: tuple[Turn, ...]) -> tuple[Turn, ...]:
         where = self.case.get("picture", "before-text" if self.other_picture else None)

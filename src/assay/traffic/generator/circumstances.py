@@ -15,6 +15,10 @@ MAY_REPEAT = {"may_repeat": True}  # An odd request may make a model loop, which
 _CUT_TOKENS = 3
 _AT_ONCE_S = 0.005
 _CROWD = 8
+_PLAINER_KEEPS = "turns prompt tools stream max_tokens max_completion_tokens temperature seed extra"
+_ANY_TOKEN = 100  # where none is known
+# These leave settings behind and nothing else, so it does no harm that a control has warmed the cache.
+LEAVE_SETTINGS = ("steered", "biased", "constrained")
 _UNDER_WAY: Case = {"task": COUNT, "reply_tokens": "128", "stream": "on"}
 _UNLIKE: tuple[Case, ...] = (
     {"task": JSON},
@@ -55,6 +59,17 @@ def _counterpart(kind: str | None, plain: Draft) -> Ask | None:
     return None
 
 
+def _biased(ask: Ask, draft: Draft) -> Ask:
+    """It writes one word again and again. Any reply that got its bias or its stop strings would show it."""
+    token = next(iter(draft.abilities.word_ids), _ANY_TOKEN)
+    return ask.but(logit_bias={token: 100.0}, stop=("r ", "n ", ", ", "KX"))
+
+
+def _plainer(ask: Ask) -> Ask:
+    """The same text, limit and seed, and nothing else."""
+    return Ask(**{name: getattr(ask, name) for name in _PLAINER_KEEPS.split()})
+
+
 def _before(kind: str, draft: Draft) -> Step:
     """Each shares the start of its prompt with the case, so that it leaves state which the case may meet."""
     plain = draft.control
@@ -76,6 +91,8 @@ def _before(kind: str, draft: Draft) -> Step:
             turns=(*ask.turns, *more[ask.turns[-1].role == "assistant" :]) if ask.turns else ()
         ),
         "steered": sibling.but(temperature=1.0, presence_penalty=2.0, stop=("e ",)),
+        "biased": _biased(sibling, draft),
+        "plainer": _plainer(ask),
         "constrained": sibling
         if ask.tools or not ask.is_chat
         else sibling.but(format=Format({"enum": [1, 2]})),
@@ -96,6 +113,9 @@ def _beside(kind: str | None, draft: Draft) -> list[Step]:
         return [Step("beside", draft.control.ask.but(stream=True), cancel_after_tokens=1)]
     if kind == "unlike":
         return [_other(draft, number, case) for number, case in enumerate(_UNLIKE)]
+    if kind == "biased":
+        step = _other(draft, 0, {"task": OPEN})
+        return [structs.replace(step, ask=_biased(step.ask, draft))]
     if kind == "crowd":
         return [_other(draft, number, {"task": OPEN}) for number in range(_CROWD)]
     if kind == "prefill":

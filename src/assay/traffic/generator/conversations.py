@@ -1,6 +1,7 @@
 """Puts one fact into any place of a conversation that can hold text."""
 
 import json
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -10,9 +11,12 @@ _CALL_IDS = ("Ab3dE6gH9", "Zy8xW5vU2")  # Mistral's templates want nine letters 
 _GREETING = (Turn("user", "Hello."), Turn("assistant", "Hello. How can I help?"))
 _BE_BRIEF = "Be brief."
 _ASIDE = "It rained today."
+# What a client sends back when it appends the message of a reply as its library gave it.
+_EMPTY_FIELDS: dict[str, object] = {"tool_calls": [], "function_call": None, "refusal": None}
 TOOL_PLACES = (
     "tool-result",
     "second-tool-result",
+    "last-tool-result",
     "call-arguments",
     "call-text",
     "tool-description",
@@ -29,8 +33,14 @@ def lookup_tool(place: str | None, fact: str) -> Tool:
     )
 
 
-def conversation(place: str | None, form: str | None, fact: str, question: str) -> tuple[Turn, ...]:
-    """With no place, the question already holds the fact."""
+def spare_tools(count: int) -> tuple[Tool, ...]:
+    return tuple(Tool(f"job_{n:03d}", "Runs it.", {"type": "object", "properties": {}}) for n in range(count))
+
+
+def conversation(
+    place: str | None, form: str | None, fact: str, question: str, history: Sequence[str] = ()
+) -> tuple[Turn, ...]:
+    """With no place, the question already holds the fact. `history` is said in turns, between the two."""
     held = _in_form(fact, form)
     asked = Turn("user", _in_form(question, form) if place is None else question)
     if place == "prefill":
@@ -45,14 +55,20 @@ def conversation(place: str | None, form: str | None, fact: str, question: str) 
         "named-user": (Turn("user", held, extra={"name": "ada"}), Turn("assistant", "Noted.")),
         "doubled-user": (Turn("user", held),),
         "assistant": (Turn("user", "Tell me something."), Turn("assistant", held)),
+        "replayed-assistant": (_GREETING[0], Turn("assistant", held, extra=_EMPTY_FIELDS)),
         "first-assistant": (Turn("assistant", held),),
         "tool-result": _tool_round(results=(held,)),
         "second-tool-result": _tool_round(results=(_ASIDE, held)),
         "call-arguments": _tool_round(topic=fact),
         "call-text": _tool_round(said=held),
     }.get(place or "", ())
-    later = {"last-system": (Turn("system", held),), "last-developer": (Turn("developer", held),)}
-    turns = (*earlier, asked, *later.get(place or "", ()))
+    later = {
+        "last-system": (Turn("system", held),),
+        "last-developer": (Turn("developer", held),),
+        "last-tool-result": _tool_round(results=(held,))[1:-1],
+    }.get(place or "", ())
+    between = map(Turn, ("user", "assistant") * (len(history) // 2), history)
+    turns = (*earlier, *between, asked, *later)
     return tuple(map(_as_one_part, turns)) if form == "one-part" else turns
 
 

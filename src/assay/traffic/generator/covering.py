@@ -29,7 +29,14 @@ MOST_VALUES = 8  # in a case; with more, one that the server refuses hides too m
 _MOST_SCANNED = 300  # goals that are tried for a place in one case
 _MOST_MULTIPLIED_TOKENS = 1600  # Goals share a case only while that stays cheap.
 # Past the commonest windows and buffers.
-_BRIEF_TOKENS = {"document_tokens": 4800, "part_tokens": 600, "reply_tokens": 2100}
+_BRIEF_SIZES = {
+    "document_tokens": 4800,
+    "history_tokens": 4800,
+    "part_tokens": 600,
+    "reply_tokens": 2100,
+    "argument_tokens": 600,
+    "tool_count": 65,
+}
 _LONG_PLACES = ("system", "tool-result")  # where applications put their long texts
 _EITHER_WAY = ("on", ABSENT)
 
@@ -100,13 +107,27 @@ class Covering:
         # A grammar makes any model write a string, which a parser must then read back.
         in_json = tuple(name for name in strings if name != "control")  # JSON has those only as escapes.
         yield from _every(task=CALL, call="strict-named", string=in_json, stream=_EITHER_WAY)
-        yield from _every(task=CALL, calls="after-empty", stream="on", call=ABSENT, **plain)
+        freely = {"call": ABSENT, "choices": ABSENT, **plain}
+        yield from _every(task=JSON, cut="near-the-end", stream="on", choices=ABSENT, **plain)
+        yield from _every(task=CALL, calls="after-empty", cut="near-the-end", stream=_EITHER_WAY, **freely)
+        yield from _every(task=CALL, arguments=("unions", "numbers"), stream=_EITHER_WAY, **freely)
+        # A template opens the reply in its own way after a tool's result, and the parsers must follow it.
+        yield from _every(task=JSON, place="last-tool-result", reasoning=reasoning, stream="on")
+        # Text that may begin a stop string is held back, and its logprobs with it.
+        yield from _every(task=COPY, stop="begun", logprobs="5", stream=_EITHER_WAY, string=ABSENT, **plain)
         yield from _every(task=COPY, string=strings, stream="on", tools=ABSENT, reasoning=ABSENT)
         # Only an open question shows how tokens are drawn, and only a short answer shows a floor.
         yield from _every(task=OPEN, sampling="unseeded", choices=ABSENT)
         yield from _every(task=OPEN, sampling="seeded", choices="2")
         unsteered = {"stop": ABSENT, "limit": ABSENT, "steering": ABSENT, **plain}
         yield from _every(floor="past-the-end", stream=_EITHER_WAY, **unsteered)
+        # What another request leaves shows best in free text, which no grammar holds to its course.
+        earlier = ("steered", "biased", "constrained", "cancelled-at-once")
+        yield from _every(task=COPY, before=earlier, **unsteered)
+        yield from _every(task=COPY, beside="biased", before=ABSENT, **unsteered)
+        # A cache of replies or of grammars may leave a field out of its key.
+        yield from _every(floor="past-the-end", before="plainer", stream=ABSENT, **unsteered)
+        yield from _every(task=JSON, schema="broken-keys", before="plainer", stream=ABSENT, **plain)
         # A batch shares one sampler, which may take its settings from the request that came first.
         yield from _every(task=OPEN, steering="frequency-most", beside="crowd", limit=ABSENT, **plain)
         # The completions route has code of its own to number its choices, and to score its prompt.
@@ -118,11 +139,15 @@ class Covering:
             task=RECALL, place=_LONG_PLACES, part_tokens=part, sampling=ABSENT, reasoning=ABSENT
         )
         yield from _every(task=RECALL, document_tokens=document, before="sibling", **plain)
+        history, tools = self._longest("history_tokens"), self._longest("tool_count")
+        yield from _every(task=COPY, place="earlier-user", history_tokens=history)
+        yield from _every(task=CALL, place="tool-description", tool_count=tools)
+        yield from _every(task=CALL, argument_tokens=self._longest("argument_tokens"), stream="on", **freely)
         yield from _every(task=COUNT, reply_tokens=self._longest("reply_tokens"), **plain)
 
     def _longest(self, dimension: str) -> str:
         lengths = (int(value) for name, value in self.values if name == dimension)
-        return str(max((one for one in lengths if one <= _BRIEF_TOKENS[dimension]), default=ABSENT))
+        return str(max((one for one in lengths if one <= _BRIEF_SIZES[dimension]), default=ABSENT))
 
     def _possible_pairs(self) -> list[Case]:
         pairs = (dict(pair) for pair in combinations(self.values, 2) if pair[0][0] != pair[1][0])

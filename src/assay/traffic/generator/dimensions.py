@@ -30,6 +30,7 @@ TOOLS, REASONING, TOKEN_IDS, ANY_LIMIT = "tools", "reasoning", "token ids", "a l
 ADAPTERS, PICTURES = "adapters", "pictures"
 WINDOW = "window"  # as a limit
 _PICTURE_TOKENS = 350  # a guess, for a small one
+_TOOL_TOKENS = 60  # for one with no parameters, in the wordiest templates
 _LONGEST_DRAFT = 16  # tokens; a prompt of one more has the shape of a verification step
 
 
@@ -75,6 +76,10 @@ def _lengths(effect: Effect, lengths: Iterable[int], *, brief: bool) -> Iterator
     return (Value(str(tokens), effect, brief=brief, tokens=tokens) for tokens in lengths)
 
 
+def _tool_sizes(sizes: Iterable[int], tokens_each: int) -> tuple[Value, ...]:
+    return tuple(Value(str(n), SHAPES, needs=TOOLS, brief=False, tokens=n * tokens_each) for n in sizes)
+
+
 def _extra(name: str, value: Any, tasks: tuple[str, ...] = TASKS, *, brief: bool = False) -> Value:
     return Value(name, NEUTRAL, {"extra": {name: value}}, tasks, brief=brief)
 
@@ -95,7 +100,8 @@ _WHAT_IS_ASKED = (
             *_named(
                 SHAPES, "late-system late-developer last-developer named-user first-assistant", brief=False
             ),
-            *_named(SHAPES, "tool-result second-tool-result tool-description", needs=TOOLS),
+            Value("replayed-assistant", SHAPES),
+            *_named(SHAPES, "tool-result second-tool-result last-tool-result tool-description", needs=TOOLS),
             *_named(SHAPES, "call-arguments call-text parameter-description", needs=TOOLS, brief=False),
             Value("prefill", BLINDS, brief=False, tasks=(COPY, OPEN)),
         ),
@@ -153,6 +159,13 @@ _WHAT_IS_ASKED = (
         (CALL,),
     ),
     Dimension(
+        "arguments",
+        "tools",
+        "an argument keeps its type and its value, however its schema is spelt",
+        tuple(_named(SHAPES, "unions numbers nested", needs=TOOLS, brief=False, tokens=250)),
+        (CALL,),
+    ),
+    Dimension(
         "tools",
         "tools tool_choice parallel_tool_calls",
         "no call is made that the request forbids",
@@ -167,10 +180,12 @@ _WHAT_IS_ASKED = (
     Dimension(
         "schema",
         "response_format",
-        "the answer obeys its format",
+        "the answer obeys its format, even where the prompt dictates one that does not",
         (
             *_named(SHAPES, "const any-object"),
             *_named(SHAPES, "string nested array reference nullable bounded pattern", brief=False),
+            *_named(SHAPES, "broken-lengths broken-keys"),
+            *_named(SHAPES, "broken-numbers broken-together", brief=False),
         ),
         (JSON,),
     ),
@@ -214,6 +229,27 @@ _LENGTHS = (
         (RECALL,),
     ),
     Dimension(
+        "history_tokens",
+        "messages",
+        "the first of many turns reaches the prompt",
+        tuple(_lengths(SHAPES, (300, 1200, 4800, 9600), brief=False)),
+        (COPY, RECALL, CALL, JSON),
+    ),
+    Dimension(
+        "tool_count",
+        "tools",
+        "the last of many tools reaches the prompt, and can be called",
+        _tool_sizes((17, 65, 125), _TOOL_TOKENS),  # OpenAI takes 128 in all.
+        (CALL,),
+    ),
+    Dimension(
+        "argument_tokens",
+        "tools",
+        "a long argument arrives whole",
+        _tool_sizes((150, 600, 3000), 2),  # It is in the prompt, and again in the reply.
+        (CALL,),
+    ),
+    Dimension(
         "reply_tokens",
         "max_tokens",
         "the end of a long reply is as right as its start",
@@ -230,6 +266,13 @@ _LENGTHS = (
             *_lengths(BLINDS, (1, 2, 5), brief=True),
             *_lengths(BLINDS, (3, 4, 6, 7, 8, 9, *_around(16, 32)), brief=False),
         ),
+    ),
+    Dimension(
+        "cut",
+        "max_tokens",
+        "the same request, with a limit a few tokens short of its reply, says that it was cut",
+        (Value("near-the-end", SHAPES, brief=False),),
+        (COPY, CALL, JSON),
     ),
     Dimension(
         "limit_name",
@@ -352,8 +395,9 @@ _CIRCUMSTANCES = (
         "",
         "a reply does not depend on what ran before it, or on how that ended",
         (
-            *_named(NEUTRAL, "same sibling cancelled steered"),
-            *_named(NEUTRAL, "longer cut cancelled-at-once constrained", brief=False),
+            *_named(NEUTRAL, "same sibling cancelled"),
+            Value("biased", NEUTRAL, needs="logit_bias", brief=False),
+            *_named(NEUTRAL, "steered plainer longer cut cancelled-at-once constrained", brief=False),
             Value("other-adapter", NEUTRAL, needs=ADAPTERS, brief=False),
             Value("other-picture", NEUTRAL, tasks=CHATS, needs=PICTURES, brief=False),
         ),
@@ -365,6 +409,7 @@ _CIRCUMSTANCES = (
         (
             Value("twin", NEUTRAL, copies=2),
             Value("unlike", NEUTRAL, tokens=300),
+            Value("biased", NEUTRAL, needs="logit_bias", tokens=100, brief=False),
             Value("under-way", NEUTRAL, tokens=350, brief=False),
             Value("cancelled-twin", NEUTRAL, copies=2, brief=False),
             Value("prefill", NEUTRAL, tokens=1200, brief=False),
