@@ -97,6 +97,6 @@ def keeps_key_order(reply: Reply) -> Outcome:
         return NOT_APPLICABLE
     keys = list(load(text))
     if keys == list(listed):
-        return RIGHT
+        return NOT_APPLICABLE if keys == sorted(keys) else RIGHT
     is_sorted = keys == sorted(listed)
     return Wrong(f"the keys come sorted, as {keys}, for {list(listed)}") if is_sorted else NOT_APPLICABLE

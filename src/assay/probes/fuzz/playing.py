@@ -16,13 +16,18 @@ from assay.traffic.generator.circumstances import CASE, LEAVE_SETTINGS, MAY_REPE
 from assay.traffic.generator.dimensions import BLINDS, COPY, RAW, RECALL, Case, values_of, without_neutral
 
 Result = TypeVar("Result")
-_CONTROL = "control"
+_CONTROL, _RANKED = "control", "ranked"
+_RANKED_TOKENS = 5
 _UNRELATED = Ask.chat("Hello.", max_tokens=LEAST_LIMIT_TOKENS, stream=False)
 _FRESH_TRY = "~"  # in the key of any playing but a case's first
 
 
 def _control_ask(number: int, draft: Draft) -> Ask:
     return draft.control.ask.but(seed=draft.seed + number)
+
+
+def _ranked_ask(draft: Draft) -> Ask:
+    return draft.control.ask.but(logprobs=_RANKED_TOKENS)
 
 
 class Unsent(Exception):
@@ -65,6 +70,10 @@ class Playing:
     def control(self, number: int = 0) -> Reply:
         """The same prompt and sampling, with nothing that should make no difference."""
         return self.other(f"{_CONTROL}{number}", partial(_control_ask, number))
+
+    def ranked(self) -> Reply:
+        """The control again, with the logprobs that tell a near tie."""
+        return self.other(_RANKED, _ranked_ask)
 
     @property
     def exchanges(self) -> tuple[str, ...]:
@@ -113,6 +122,7 @@ class Sender:
             # What is left may spoil a later control too, until an unrelated prompt displaces it.
             await self.send_alone("unrelated", _UNRELATED, Kind.CONTROL)
             await self.send_alone(f"{_CONTROL}0", _control_ask(0, self.draft), Kind.TRIAL)
+            await self.send_alone(_RANKED, _ranked_ask(self.draft), Kind.TRIAL)
         if len(scenario.steps) == 1:
             await self.arm.play(scenario)
         else:

@@ -28,13 +28,8 @@ PROMPT_LENGTH = Check(
     "A kernel or a graph is chosen by the prompt's shape, and is the wrong one for a prompt.",
     speculation_cause="A prompt one token longer than a draft may be taken for a verification step.",
 )
-_RANKED_TOKENS = 5
 _TELLING_TOKENS = 12  # Shorter samples are often equal by chance.
 _STUCK = re.compile(r"(.{1,12}?)\1{7,}", re.DOTALL)
-
-
-def _ranked(playing: Playing) -> Reply:
-    return playing.other("ranked", lambda draft: draft.control.ask.but(logprobs=_RANKED_TOKENS))
 
 
 def _same_tokens_differ(choice: Reply, control: Reply) -> Wrong | None:
@@ -76,7 +71,7 @@ def _loses_logprobs(playing: Playing) -> bool:
     if not ask.logprobs or ask.tools or ask.format or reply.reasoning:
         return False
     lacked = any(choice.answer.strip() and not choice.logprobs for choice in reply.each_choice)
-    return lacked and bool(_ranked(playing).logprobs)
+    return lacked and bool(playing.ranked().logprobs)
 
 
 def behaves_the_same(playing: Playing) -> Outcome:
@@ -103,7 +98,7 @@ def behaves_the_same(playing: Playing) -> Outcome:
         differs = difference(choice, control)
         if differs and _follows_the_unsteered(playing, choice):
             return Wrong(f"{differs}: it goes on as it does with no penalty or bias", "unsteered")
-        if differs and diverges_clearly(_ranked(playing), choice, dictated=False):
+        if differs and diverges_clearly(playing.ranked(), choice, dictated=False):
             return Wrong(f"{differs} as in the plain request, and at no near tie", "tokens")
         if differs:
             return Skipped("it leaves the plain request at a near tie, or with no logprobs to rule one out")
@@ -111,7 +106,7 @@ def behaves_the_same(playing: Playing) -> Outcome:
 
 
 def _plain_requests_differ(playing: Playing) -> bool:
-    control, again = playing.control(), _ranked(playing)
+    control, again = playing.control(), playing.ranked()
     if not again.ok:
         return not control.ok
     other_prompt = again.usage.prompt_tokens != control.usage.prompt_tokens

@@ -145,6 +145,8 @@ def _usage(arm: ArmView, pair: Pair) -> Outcome:
         return NOT_APPLICABLE
     if got.prompt_tokens is None or wanted.prompt_tokens is None:
         return Skipped("the prompt was not counted")
+    if pair.case.field and (_growth(arm, pair, OWN) or 0) < _TELLING_TOKENS:
+        return Skipped(f"the run's own API leaves out {pair.case.field}")
     excess = got.prompt_tokens - wanted.prompt_tokens
     allowed = max(_MARKUP_TOKENS, _MARKUP_SHARE * wanted.prompt_tokens)
     if (abs(excess) if pair.case.name in _PROMPT_ALONE else excess) > allowed:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from assay.oracles.confirmation import Decision
-from assay.probes.framework import Arm, NoOptions, Session, send_controlled
+from assay.probes.framework import Arm, NoOptions, Session, controlled, send_controlled
 from assay.probes.framework.control import confirm
 from assay.probes.framework.thinking import Mode
 from assay.probes.routes import pairs
@@ -68,9 +68,11 @@ class _Sender:
 
     async def confirm_call(self, sent: list[Pair]) -> None:
         made = (pair for pair in sent if pair.case.calls and not pairs.other_call(pair.control))
-        if lost := next((pair for pair in made if pairs.other_call(pair.reply)), None):
+        for lost in (pair for pair in made if pairs.other_call(pair.reply)):
             case, control = (partial(self.request, one, lost.case, lost.turn) for one in (lost.api, OWN))
             await send_controlled(self.arm, lost.reply.key, case, control, pairs.other_call)
+            if controlled(self.arm.view, lost.reply.key, pairs.other_call).problem:
+                return
 
     async def confirm_text(self, sent: list[Pair]) -> None:
         suspects = list(filter(pairs.text_differs, sent))

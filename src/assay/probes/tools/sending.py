@@ -191,13 +191,16 @@ class _Sender:
             ask = self.ask(prompt, _OWN_TOKENS, tools=(tool,), tool_choice=ToolChoice.REQUIRED)
             await self.pairs.send(f"own/{number}", ask)
 
+    async def require_one_call(self, key: str, ask: Ask) -> None:
+        """A model that is made to call may go on calling, through all the room that it has to think."""
+        if (await self.arm.ask(key, ask.but(parallel_tool_calls=False))).refused:
+            await self.arm.ask(f"{key}-any-number", ask)
+
     def after_reasoning(self, dictate: bool) -> Iterator[_Send]:
-        # A model that is made to call may go on calling, through all the room that it has to think.
-        once = self.ask(_GREETING, tools=(_CITY,), parallel_tool_calls=False)
-        required = once.but(tool_choice=ToolChoice.REQUIRED)
+        required = self.ask(_GREETING, tools=(_CITY,), tool_choice=ToolChoice.REQUIRED)
         key = "choice/required/thinking"
-        yield partial(self.arm.ask, key, required)
-        yield partial(self.arm.ask, f"{key}-whole", required.but(stream=False))
+        yield partial(self.require_one_call, key, required)
+        yield partial(self.require_one_call, f"{key}-whole", required.but(stream=False))
         names = cases.DICTATED if self.session.settings.thorough else ("optional",)
         for name in names if dictate else ():
             yield partial(self.dictate, f"auto/thinking/{name}", cases.DICTATED[name])

@@ -15,8 +15,11 @@ MAY_REPEAT = {"may_repeat": True}  # An odd request may make a model loop, which
 _CUT_TOKENS = 3
 _AT_ONCE_S = 0.005
 _CROWD = 8
-_PLAINER_KEEPS = "turns prompt tools stream max_tokens max_completion_tokens temperature seed extra"
-_ANY_TOKEN = 100  # where none is known
+_PLAINER_KEEPS = """
+turns prompt tools thinking opens_reasoning adapter
+stream max_tokens max_completion_tokens temperature seed extra
+"""
+_ANY_TOKEN = 65  # where none is known; it is an ASCII character in the usual vocabularies
 # These leave settings behind and nothing else, so it does no harm that a control has warmed the cache.
 LEAVE_SETTINGS = ("steered", "biased", "constrained")
 _UNDER_WAY: Case = {"task": COUNT, "reply_tokens": "128", "stream": "on"}
@@ -66,7 +69,7 @@ def _biased(ask: Ask, draft: Draft) -> Ask:
 
 
 def _plainer(ask: Ask) -> Ask:
-    """The same text, limit and seed, and nothing else."""
+    """The same prompt, limit and seed, and nothing else."""
     return Ask(**{name: getattr(ask, name) for name in _PLAINER_KEEPS.split()})
 
 

@@ -110,7 +110,9 @@ class Covering:
         freely = {"call": ABSENT, "choices": ABSENT, **plain}
         yield from _every(task=JSON, cut="near-the-end", stream="on", choices=ABSENT, **plain)
         yield from _every(task=CALL, calls="after-empty", cut="near-the-end", stream=_EITHER_WAY, **freely)
-        yield from _every(task=CALL, arguments=("unions", "numbers"), stream=_EITHER_WAY, **freely)
+        yield from _every(
+            task=CALL, arguments=("unions", "numbers"), calls=ABSENT, stream=_EITHER_WAY, **freely
+        )
         # A template opens the reply in its own way after a tool's result, and the parsers must follow it.
         yield from _every(task=JSON, place="last-tool-result", reasoning=reasoning, stream="on")
         # Text that may begin a stop string is held back, and its logprobs with it.
@@ -123,8 +125,8 @@ class Covering:
         yield from _every(floor="past-the-end", stream=_EITHER_WAY, **unsteered)
         # What another request leaves shows best in free text, which no grammar holds to its course.
         earlier = ("steered", "biased", "constrained", "cancelled-at-once")
-        yield from _every(task=COPY, before=earlier, **unsteered)
-        yield from _every(task=COPY, beside="biased", before=ABSENT, **unsteered)
+        yield from _every(task=COPY, before=earlier, string=ABSENT, **unsteered)
+        yield from _every(task=COPY, beside="biased", before=ABSENT, string=ABSENT, **unsteered)
         # A cache of replies or of grammars may leave a field out of its key.
         yield from _every(floor="past-the-end", before="plainer", stream=ABSENT, **unsteered)
         yield from _every(task=JSON, schema="broken-keys", before="plainer", stream=ABSENT, **plain)

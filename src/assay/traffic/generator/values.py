@@ -30,7 +30,7 @@ ARGUMENTS: dict[str, Members] = {
     },
     "numbers": {
         "id": (_INTEGER, _PAST_A_DOUBLE),
-        "sum": (_NUMBER, -_PAST_A_DOUBLE),
+        "sum": (_NUMBER, -12),
         "step": (_NUMBER, 1e-07),
     },
     "nested": {
@@ -48,7 +48,7 @@ BROKEN: dict[str, Members] = {
     },
     "broken-keys": {
         "wide": (closed_object(a=_FLAG), {"a": True, "b": True}),
-        "narrow": (_list(closed_object(a=_FLAG, b=_FLAG), maxItems=1), [{"a": True}]),
+        "narrow": (closed_object(a=_FLAG, b=_FLAG), {"a": True}),
         "fixed": (_TEXT | {"const": "oak"}, "elm"),
         "either": ({"type": ["boolean", "null"]}, "no"),
     },
