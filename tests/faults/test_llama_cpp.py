@@ -87,8 +87,10 @@ def test_a_repeated_prompt_ends_the_server_of_a_recurrent_model(gguf, audit, tmp
         "concurrency: 1\nsteps:\n"
         + "".join(f"- {{id: {name}, ask: {{prompt: Hi there, max_tokens: 1}}}}\n" for name in "abc")
     )
-    with (
-        rescoring.llama_cpp(folder) as server,
-        pytest.raises(AssayError, match=r"failed to remove sequence|ggml_abort"),
-    ):
-        audit(server.url, "scenario", scenario=str(scenario), server_log=str(server.log))
+    with rescoring.llama_cpp(folder) as server:
+        try:
+            result = audit(server.url, "scenario", scenario=str(scenario), server_log=str(server.log))
+            said = result.find("log.engine_error").summary
+        except AssayError as error:  # Its port may close before the last request.
+            said = str(error)
+    assert "failed to remove sequence" in said or "ggml_abort" in said

@@ -25,6 +25,7 @@ SETUP, TRACE = "setup", "trace"  # notes
 _USUAL_WINDOW_TOKENS = 8192  # of a server that does not state its own
 # The first count must last in time, while the document travels, and in steps, while it is read in chunks.
 _LASTING_S, _FEWEST_NUMBERS, _FEWEST_TOKENS_A_NUMBER = 0.75, 40, 2
+_MOST_NUMBERS, _ROOM_FOR_THE_MOST_TOKENS = 300, 16_384  # A fast server soon finishes fewer.
 _MEASURED_WORDS = (12, 252)
 _TOOL_STEPS = (16, 17)  # in the first session of agents that has tools: the call, and the turn after it
 
@@ -132,11 +133,12 @@ async def _measure(session: Session[Options], usual: dict[str, Ask], canary: boo
 def _lasting_count(arm: Arm) -> int:
     """So many numbers are still being written when the longest document has arrived and been read."""
     pilot = arm.view.of_probe(PILOT).reply("first")
-    if not (pilot and pilot.timing and pilot.timing.last_token_s > pilot.timing.first_token_s):
+    if not (pilot and pilot.timing):
         return FIRST_COUNT
+    most = _MOST_NUMBERS if (arm.server.context_tokens or 0) >= _ROOM_FOR_THE_MOST_TOKENS else FIRST_COUNT
     tokens = (pilot.usage.completion_tokens or FIRST_COUNT) - 1
-    tokens_per_s = tokens / (pilot.timing.last_token_s - pilot.timing.first_token_s)
-    return min(max(round(_LASTING_S * tokens_per_s / _FEWEST_TOKENS_A_NUMBER), _FEWEST_NUMBERS), FIRST_COUNT)
+    tokens_per_s = tokens / (pilot.timing.last_token_s - pilot.timing.first_token_s or pilot.elapsed_s)
+    return min(max(round(_LASTING_S * tokens_per_s / _FEWEST_TOKENS_A_NUMBER), _FEWEST_NUMBERS), most)
 
 
 async def _count_tokens(arm: Arm, usual: dict[str, Ask], canary: bool) -> tuple[float, int]:
