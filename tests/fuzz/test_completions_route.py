@@ -28,3 +28,13 @@ def played(audit, tmp_path):
 )
 def test_a_fault_fails_its_rule(serve, played, fault, ask, check):
     assert [status(played(url, ask), check) for url in (serve(fault=fault), serve())] == ["fail", "pass"]
+
+
+def test_a_completion_that_is_trimmed_fails(serve, plain_openai, played):
+    def trims(chunk, body):
+        for choice in chunk["choices"]:
+            choice["text"] = choice["text"].lstrip()
+
+    ask = Ask(prompt="the old man and the", temperature=0, logprobs=1)
+    urls = (plain_openai(serve(), chunk=trims), serve())
+    assert [status(played(url, ask), "protocol.leading_space") for url in urls] == ["fail", "pass"]

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from msgspec import structs
 
@@ -9,6 +10,7 @@ from assay import Ask, Scenario, Step, fuzz, write_scenario
 from assay.asks import Format, closed_object
 from assay.chat.parsers.events import Content
 from assay.engine.api.prompts import Prompter
+from assay.engine.decoder import Decoder
 from assay.engine.faults.reported import Variant, drawn, faults_of
 from assay.engine.writer import Writer
 from tests.faults.outcomes import failed, status
@@ -110,7 +112,7 @@ def test_an_ignored_echo_breaks_its_rule(serve, plain_openai, audit, tmp_path):
 def test_one_fault_is_one_cause_and_is_shrunk(serve, tmp_path):
     result = fuzz(
         serve(fault="min-tokens-ignored", max_model_len=SMALL),
-        fuzz_cases=32,
+        fuzz_cases=40,
         out=tmp_path / "run",
         page=False,
     )
@@ -138,3 +140,13 @@ def test_a_schema_whose_keys_are_sorted_is_caught(serve, plain_openai, audit, tm
     urls = (plain_openai(serve(), request=sorts), serve())
     found = [status(audit(url, "scenario", scenario=scenario), "structured.key_order") for url in urls]
     assert found == ["fail", "pass"]
+
+
+def test_a_reply_that_breaks_as_it_crosses_an_edge_is_caught(serve, audit):
+    class BreaksAtTheEdge(Decoder):
+        def slot(self, sequence, row, depth):
+            has_crossed = 512 < sequence.prompt_len < SMALL < len(sequence.tokens)
+            return super().slot(sequence, np.roll(row, 7) if has_crossed else row, depth)
+
+    url = serve(parts={"decoder": BreaksAtTheEdge}, max_model_len=2 * SMALL)
+    assert "fuzz.crossing" in failed(audit(url, "fuzz"))

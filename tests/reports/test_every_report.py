@@ -10,7 +10,7 @@ COMMANDS = {
     "check": ("tool-value-altered", {"probes": "completion,tools"}),
     "compare": ("tool-value-altered", {"probes": "completion,tools"}),
     "soak": ("load-prefill-spills", {"requests": 120, "concurrency": (4, 12)}),
-    "fuzz": ("min-tokens-ignored", {"fuzz_cases": 32}),
+    "fuzz": ("min-tokens-ignored", {"fuzz_cases": 40}),
 }
 
 

@@ -21,6 +21,11 @@ EACH_PROMPT = Check(
     "each prompt of a list gets as many choices as the others",
     "The server joins the prompts, or returns the choices of only some.",
 )
+LEADING_SPACE = Check(
+    "protocol.leading_space",
+    "a completion keeps the space that its first token begins with",
+    "The reply is decoded apart from its prompt, or trimmed. Words join, and code loses its indentation.",
+)
 _SPELT_SPACES = str.maketrans("ĠĊ▁", " \n ")  # as tokenizers write them
 _MOST_LEADING_CHARACTERS = 40  # A server may spell out the BOS token that it added.
 
@@ -82,3 +87,18 @@ def serves_each_prompt(reply: Reply) -> Outcome:
     if reply.choices in (len(prompts), len(prompts) * reply.ask.choices):
         return RIGHT
     return Wrong(f"{reply.choices} choices came for {len(prompts)} prompts, with n = {reply.ask.choices}")
+
+
+@rule(LEADING_SPACE)
+def keeps_leading_space(reply: Reply) -> Outcome:
+    if reply.ask.is_chat or reply.ask.echo or not reply.logprobs or not reply.content:
+        return NOT_APPLICABLE
+    first = reply.logprobs[0].token.translate(_SPELT_SPACES)
+    if not (first.startswith(" ") and first.strip()):
+        return NOT_APPLICABLE
+    is_lost = reply.content.startswith(first.strip())
+    return (
+        Wrong(f"the first token is {first!r}, and the text is {excerpt(reply.content, 30)}")
+        if is_lost
+        else RIGHT
+    )

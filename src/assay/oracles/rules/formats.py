@@ -50,8 +50,12 @@ def written_json(reply: Reply) -> str:
 def keeps_format(reply: Reply) -> Outcome:
     """What the three rules below share. They differ in the replies that they are about."""
     wanted, text = reply.ask.format, written_json(reply)
-    if wanted is None or not wanted.strict or not text or reply.tool_calls or reply.ask.adds_to_answer:
+    if wanted is None or not wanted.strict or reply.tool_calls or reply.ask.adds_to_answer:
         return NOT_APPLICABLE
+    if not text:  # A model may end its turn inside its reasoning, where no grammar holds.
+        thought = reply.reasoning.strip() or reply.usage.reasoning_tokens or reply.request.opens_reasoning
+        is_excused = thought or reply.may_be_cut or (reply.usage.completion_tokens or 0) > 1
+        return NOT_APPLICABLE if is_excused else Wrong("an empty answer", NOT_JSON)
     schema = _ANY_OBJECT if wanted.schema is None else wanted.schema
     if not is_judgeable(schema):
         return NOT_APPLICABLE

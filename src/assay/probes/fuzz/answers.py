@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from itertools import pairwise
 
 from assay.chat.json_text import canonical, is_json_object, load
@@ -29,6 +30,11 @@ LONG_REPLY = Check(
     "fuzz.long_reply",
     "a long reply goes on as it does when its start is given as the prompt",
     "State goes bad as a reply grows, as at the edge of a block, a buffer or a sliding window.",
+)
+CROSSING = Check(
+    "fuzz.crossing",
+    "a reply that takes its sequence past a power of two is as right as one that begins beyond it",
+    "The server chooses a kernel, a buffer or a rotary scale by the prompt's length, and keeps it.",
 )
 ENDING = Check(
     "fuzz.ending",
@@ -84,7 +90,17 @@ def known_answer(playing: Playing, reply: Reply) -> Outcome:
 
 
 def gives_answer(playing: Playing) -> Outcome:
-    return NOT_APPLICABLE if "reply_tokens" in playing.case else known_answer(playing, playing.reply)
+    has_its_own_oracle = playing.case.keys() & {"reply_tokens", "crosses"}
+    return NOT_APPLICABLE if has_its_own_oracle else known_answer(playing, playing.reply)
+
+
+def crosses_the_edge(playing: Playing) -> Outcome:
+    return known_answer(playing, playing.reply) if "crosses" in playing.case else NOT_APPLICABLE
+
+
+def _misses_past_the_edge(playing: Playing) -> bool:
+    control = playing.other("past", lambda draft: replace(draft.control, past_the_edge=True).ask)
+    return not control.ok or isinstance(known_answer(playing, control), Wrong)
 
 
 def _controls_miss(playing: Playing) -> bool:
@@ -210,5 +226,6 @@ ORACLES = (
     Oracle(TEXT, keeps_text),
     Oracle(ANSWER, gives_answer, _controls_miss),
     Oracle(LONG_REPLY, counts_to_the_end, _cannot_resume),
+    Oracle(CROSSING, crosses_the_edge, _misses_past_the_edge),
     Oracle(ENDING, ends_as_it_says, slip_chance=_STOPS_AT_ITS_LIMIT),
 )

@@ -23,16 +23,16 @@ from assay.traffic.player import each, together
 SCHEMA_KEY = "survey/schema"
 MOST_CASES = 1_000_000
 # So many are chosen together, and sent together. With no budget to cut it, the brief set is one round.
-_ROUND_CASES, _BRIEF_ROUND_CASES = 8, 80
+_ROUND_CASES, _BRIEF_ROUND_CASES = 8, 96
 _ROOMY_WINDOW_TOKENS = 24_000
-_BRIEF_CASES, _CASES_A_MINUTE = 60, 100  # roughly, at 100 tokens a second
+_BRIEF_CASES, _CASES_A_MINUTE = 70, 100  # roughly, at 100 tokens a second
 _GENERATING_SHARE = 0.75  # of --minutes; the rest is for the last suspicion, and for shrinking
 
 
 class Options(Struct, frozen=True):
     fuzz_cases: Annotated[
         int,
-        flag("Generate this many cases. Default: a brief set of about 60.", "N", ge=0, le=MOST_CASES),
+        flag("Generate this many cases. Default: a brief set of about 70.", "N", ge=0, le=MOST_CASES),
     ] = 0
 
 

@@ -19,7 +19,7 @@ _NOTE = "abilities"
 _UNSTATED_WINDOW_TOKENS = 4096
 _LEAST_ROOM_TOKENS, _MOST_ROOM_TOKENS = 96, 1024  # A case that thinks for longer is cut, and shows less.
 _CANARY_WORDS = 200
-_SAMPLE_WORDS, _SAMPLE_SENTENCES = 4, 10
+_SAMPLE_WORDS, _SAMPLE_SENTENCES = 4, 20
 _FEWEST_TOKENS_A_SENTENCE = 9  # one for each word
 
 

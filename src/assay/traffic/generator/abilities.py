@@ -12,6 +12,7 @@ _PLAIN_CASE_TOKENS = 200  # a short conversation with a tool, and its reply
 _USABLE_SHARE = 0.8  # of the window; lengths are estimates, and some servers share one window among slots
 _LIGHT_SHARE, _BACKGROUND_SHARE = 0.125, 0.5  # Three light cases and a long reply fit in a shared window.
 _MOST_REPEATED_TOKENS = 1000
+_OTHER_SIZES = {"reply_tokens", "limit"}  # which set the length that a crossing needs for itself
 
 
 class Company(Enum):
@@ -46,6 +47,8 @@ class Abilities(Struct, frozen=True, kw_only=True):
 
     def allows(self, case: Case) -> bool:
         if any(value.needs in self.lacks for value in values_of(case)):
+            return False
+        if "crosses" in case and case.keys() & _OTHER_SIZES:
             return False
         if self.needs_ids(case) and (TOKEN_IDS in self.lacks or case.get("prompt") in ("echoed", "list")):
             return False

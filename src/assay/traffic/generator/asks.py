@@ -19,13 +19,14 @@ from assay.traffic.generator.conversations import (
     with_pictures,
 )
 from assay.traffic.generator.dimensions import COPY, RAW, WINDOW, Case, values_of, without_neutral
-from assay.traffic.generator.tasks import Task, task_of
+from assay.traffic.generator.tasks import Task, crossing_tokens, task_of
 
 CONTINUES_LAST_TURN = {"continue_final_message": True, "add_generation_prompt": False}
 _USUAL_PROMPT_TOKENS, _RAW_REPLY_TOKENS = 24, 12
 _FLOOR_TOKENS = 32  # longer than a copied phrase or a code
 _PADDING = " It is kept in the office on the second floor."
 _BANNED_WORDS = 8
+_QUESTION_TOKENS = 70  # with the fact, and the template's markup
 _SENTENCES_A_TURN = 5
 _TURN_SENTENCES_WITH_MARKUP = 7  # A notebook's title and a turn's markup are as long as two more.
 
@@ -40,6 +41,7 @@ class Draft:
     other_code: bool = False  # the prompt is the same but for the code's digits
     other_ending: bool = False  # the prompt is the same but for its last words
     other_picture: bool = False  # the text is the same, with another picture or, for none, with one
+    past_the_edge: bool = False  # the prompt alone is longer than the edge that the reply was to cross
 
     @property
     def control(self) -> "Draft":
@@ -114,7 +116,7 @@ class Draft:
             fact += f"\n\n{notebook(self.seed + 1, sentences, canary=canary).strip()}"
         question = "Name one thing that you were told." if self.other_ending else self.task.question
         question += _PADDING * self.padded_end
-        if sentences := self._sentences("document_tokens"):
+        if sentences := self._sentences("document_tokens") or self._sentences_to_the_edge():
             facts = {0.5: fact} if place is None else {}
             question = notebook(self.seed, sentences, facts, order=self.seed, canary=canary) + question
         elif place is None:
@@ -150,6 +152,13 @@ class Draft:
     def _sentences(self, dimension: str) -> int:
         return int(int(self.case.get(dimension, 0)) / self.abilities.sentence_tokens)
 
+    def _sentences_to_the_edge(self) -> int:
+        if "crosses" not in self.case:
+            return 0
+        half = crossing_tokens(self.case) // 2
+        tokens = int(self.case["crosses"]) - _QUESTION_TOKENS + (half if self.past_the_edge else -half)
+        return int(tokens / self.abilities.sentence_tokens)
+
     def _limits(self) -> dict[str, Any]:
         case, abilities = self.case, self.abilities
         is_window = case.get("limit") == WINDOW
@@ -160,7 +169,11 @@ class Draft:
         limits["max_completion_tokens"] = limit if name else None
         if floor in ("past-the-end", "at-the-limit"):
             limits["min_tokens"] = expected if floor == "at-the-limit" else min(_FLOOR_TOKENS, expected)
-        if abilities.canary and "reply_tokens" in case and "ignore_eos" not in abilities.lacks:
+        if (
+            abilities.canary
+            and case.keys() & {"reply_tokens", "crosses"}
+            and "ignore_eos" not in abilities.lacks
+        ):
             limits["ignore_eos"] = True  # It cannot count, and would end too soon.
         return limits
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from assay.asks import BASE_MODEL
-from assay.records import Ask, Format, Turn
+from assay.records import Ask, Format, Kind, Turn
 from assay.scenarios import Scenario, Step
 from assay.traffic.generator.asks import Draft
 from assay.traffic.generator.dimensions import COUNT, JSON, OPEN, RAW, WINDOW, Case
@@ -20,9 +20,13 @@ turns prompt tools thinking opens_reasoning adapter
 stream max_tokens max_completion_tokens temperature seed extra
 """
 _ANY_TOKEN = 65  # where none is known; it is an ASCII character in the usual vocabularies
-# These leave settings behind and nothing else, so it does no harm that a control has warmed the cache.
-LEAVE_SETTINGS = ("steered", "biased", "constrained")
+# What these leave behind is settings, so it does no harm that a control has warmed the cache.
+LEAVE_SETTINGS = ("steered", "biased", "constrained", "refused", "opening")
 _UNDER_WAY: Case = {"task": COUNT, "reply_tokens": "128", "stream": "on"}
+_BEGUN_FIRST: dict[str | None, Case] = {
+    "under-way": _UNDER_WAY,
+    "budgeted": {**_UNDER_WAY, "reasoning": "budget-5"},
+}
 _UNLIKE: tuple[Case, ...] = (
     {"task": JSON},
     {"task": OPEN, "sampling": "seeded", "logprobs": "1", "stream": "on"},
@@ -37,8 +41,8 @@ def scenario_of(draft: Draft, judged: Step) -> Scenario:
     start = steps[0].id if steps else None
     if draft.case.get("limit") == WINDOW:
         judged = structs.replace(judged, cancel_after_tokens=draft.usual_limit * judged.ask.choices)
-    if draft.case.get("beside") == "under-way":
-        steps.append(structs.replace(_other(draft, 0, _UNDER_WAY), after=start, tags=MAY_REPEAT))
+    if begun := _BEGUN_FIRST.get(draft.case.get("beside")):
+        steps.append(structs.replace(_other(draft, 0, begun), after=start, tags=MAY_REPEAT))
         return Scenario(steps=(*steps, structs.replace(judged, after=steps[-1].id, after_tokens=1)))
     others = [
         structs.replace(step, after=step.after or start, tags=MAY_REPEAT)
@@ -83,6 +87,11 @@ def _before(kind: str, draft: Draft) -> Step:
         return Step("before", ask.but(stream=True), cancel_after_tokens=_CUT_TOKENS)
     if kind == "cancelled-at-once":
         return Step("before", ask.but(stream=True), cancel_after_s=_AT_ONCE_S)
+    if kind == "refused":  # No server should take this top_p, and any answer to it will do.
+        return Step("before", _biased(sibling, draft).but(top_p=2.0), Kind.CONTROL)
+    if kind == "opening":
+        first_user = next(place for place, turn in enumerate(ask.turns) if turn.role == "user")
+        return Step("before", _limited(ask, 4 * _CUT_TOKENS).but(turns=ask.turns[: first_user + 1], extra={}))
     if kind == "longer" and draft.kind == RAW:
         return Step("before", ask.but(prompt=plain.prompt(more_tokens=20)))
     more = (Turn("assistant", "One moment."), Turn("user", "Take your time."))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from assay.asks import Schema, closed_object
 from assay.records import Content, Tool, ToolCall, Turn
 
 _CALL_IDS = ("Ab3dE6gH9", "Zy8xW5vU2")  # Mistral's templates want nine letters and digits.
@@ -21,13 +22,17 @@ TOOL_PLACES = (
     "call-text",
     "tool-description",
     "parameter-description",
+    "nested-enum",
 )
 
 
 def lookup_tool(place: str | None, fact: str) -> Tool:
     """No task calls it."""
     topic = {"type": "string", "description": fact if place == "parameter-description" else "Its topic."}
-    parameters = {"type": "object", "properties": {"topic": topic}, "required": ["topic"]}
+    members: dict[str, Schema] = {"topic": topic}
+    if place == "nested-enum":
+        members["filter"] = closed_object(label={"type": "string", "enum": [fact]})
+    parameters = {"type": "object", "properties": members, "required": ["topic"]}
     return Tool(
         "fetch_memo", f"Gets a memo. {fact}" if place == "tool-description" else "Gets a memo.", parameters
     )
@@ -48,6 +53,7 @@ def conversation(
     earlier = {
         "system": (Turn("system", held),),
         "developer": (Turn("developer", held),),
+        "first-system": (Turn("system", held), Turn("system", _BE_BRIEF)),
         "second-system": (Turn("system", _BE_BRIEF), Turn("system", held)),
         "late-system": (*_GREETING, Turn("system", held)),
         "late-developer": (Turn("system", _BE_BRIEF), *_GREETING, Turn("developer", held)),

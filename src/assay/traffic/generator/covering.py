@@ -36,6 +36,7 @@ _BRIEF_SIZES = {
     "reply_tokens": 2100,
     "argument_tokens": 600,
     "tool_count": 65,
+    "crosses": 4096,
 }
 _LONG_PLACES = ("system", "tool-result")  # where applications put their long texts
 _EITHER_WAY = ("on", ABSENT)
@@ -110,23 +111,26 @@ class Covering:
         freely = {"call": ABSENT, "choices": ABSENT, **plain}
         yield from _every(task=JSON, cut="near-the-end", stream="on", choices=ABSENT, **plain)
         yield from _every(task=CALL, calls="after-empty", cut="near-the-end", stream=_EITHER_WAY, **freely)
-        yield from _every(
-            task=CALL, arguments=("unions", "numbers"), calls=ABSENT, stream=_EITHER_WAY, **freely
-        )
+        typed = {"task": CALL, "calls": ABSENT, **freely}
+        yield from _every(arguments="unions", stream=_EITHER_WAY, **typed)
+        typed["place"] = "tool-result"  # as in an agent's second call
+        yield from _every(arguments="numbers", stream=_EITHER_WAY, **typed)
         # A template opens the reply in its own way after a tool's result, and the parsers must follow it.
         yield from _every(task=JSON, place="last-tool-result", reasoning=reasoning, stream="on")
         # Text that may begin a stop string is held back, and its logprobs with it.
         yield from _every(task=COPY, stop="begun", logprobs="5", stream=_EITHER_WAY, string=ABSENT, **plain)
-        yield from _every(task=COPY, string=strings, stream="on", tools=ABSENT, reasoning=ABSENT)
+        yield from _every(task=COPY, string=strings, stream="on", choices=ABSENT, **plain)
         # Only an open question shows how tokens are drawn, and only a short answer shows a floor.
         yield from _every(task=OPEN, sampling="unseeded", choices=ABSENT)
         yield from _every(task=OPEN, sampling="seeded", choices="2")
         unsteered = {"stop": ABSENT, "limit": ABSENT, "steering": ABSENT, **plain}
         yield from _every(floor="past-the-end", stream=_EITHER_WAY, **unsteered)
         # What another request leaves shows best in free text, which no grammar holds to its course.
-        earlier = ("steered", "biased", "constrained", "cancelled-at-once")
+        earlier = ("steered", "biased", "constrained", "refused", "cancelled-at-once")
         yield from _every(task=COPY, before=earlier, string=ABSENT, **unsteered)
         yield from _every(task=COPY, beside="biased", before=ABSENT, string=ABSENT, **unsteered)
+        yield from _every(task=COPY, beside="budgeted", reasoning="on", sampling=ABSENT, before=ABSENT)
+        yield from _every(task=JSON, place="earlier-user", before="opening")
         # A cache of replies or of grammars may leave a field out of its key.
         yield from _every(floor="past-the-end", before="plainer", stream=ABSENT, **unsteered)
         yield from _every(task=JSON, schema="broken-keys", before="plainer", stream=ABSENT, **plain)
@@ -135,6 +139,9 @@ class Covering:
         # The completions route has code of its own to number its choices, and to score its prompt.
         yield from _every(task=RAW, prompt="list", choices="2", stream=_EITHER_WAY, sampling=ABSENT)
         yield from _every(task=RAW, prompt="echoed", logprobs="1", stream=_EITHER_WAY, prompt_tokens=ABSENT)
+        yield from _every(task=RAW, logprobs="1", prompt=ABSENT, stream=_EITHER_WAY)
+        # The official clients now send the limit under its newer name alone.
+        yield from _every(task=COPY, limit="5", limit_name="newer", stop=ABSENT, reasoning=ABSENT)
         # What goes wrong past some length, goes wrong at the longest.
         document, part = self._longest("document_tokens"), self._longest("part_tokens")
         yield from _every(
@@ -145,6 +152,7 @@ class Covering:
         yield from _every(task=COPY, place="earlier-user", history_tokens=history)
         yield from _every(task=CALL, place="tool-description", tool_count=tools)
         yield from _every(task=CALL, argument_tokens=self._longest("argument_tokens"), stream="on", **freely)
+        yield from _every(task=COUNT, crosses=self._longest("crosses"), choices=ABSENT, **plain)
         yield from _every(task=COUNT, reply_tokens=self._longest("reply_tokens"), **plain)
 
     def _longest(self, dimension: str) -> str:

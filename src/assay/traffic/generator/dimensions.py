@@ -100,7 +100,8 @@ _WHAT_IS_ASKED = (
             *_named(
                 SHAPES, "late-system late-developer last-developer named-user first-assistant", brief=False
             ),
-            Value("replayed-assistant", SHAPES),
+            *_named(SHAPES, "first-system replayed-assistant"),
+            Value("nested-enum", SHAPES, needs=TOOLS),
             *_named(SHAPES, "tool-result second-tool-result last-tool-result tool-description", needs=TOOLS),
             *_named(SHAPES, "call-arguments call-text parameter-description", needs=TOOLS, brief=False),
             Value("prefill", BLINDS, brief=False, tasks=(COPY, OPEN)),
@@ -257,6 +258,15 @@ _LENGTHS = (
         (COUNT,),
     ),
     Dimension(
+        "crosses",
+        "messages max_tokens",
+        "a reply stays right as it takes its sequence past a power of two",
+        tuple(
+            Value(str(edge), SHAPES, brief=False, tokens=edge * 5 // 4) for edge in (1024, 2048, 4096, 8192)
+        ),
+        (COUNT,),
+    ),
+    Dimension(
         "limit",
         "max_tokens",
         "a reply ends at its limit, and says so; a limit past the window is served or refused",
@@ -398,6 +408,8 @@ _CIRCUMSTANCES = (
             *_named(NEUTRAL, "same sibling cancelled"),
             Value("biased", NEUTRAL, needs="logit_bias", brief=False),
             *_named(NEUTRAL, "steered plainer longer cut cancelled-at-once constrained", brief=False),
+            Value("refused", NEUTRAL, brief=False),
+            Value("opening", NEUTRAL, tasks=CHATS, brief=False),
             Value("other-adapter", NEUTRAL, needs=ADAPTERS, brief=False),
             Value("other-picture", NEUTRAL, tasks=CHATS, needs=PICTURES, brief=False),
         ),
@@ -410,6 +422,7 @@ _CIRCUMSTANCES = (
             Value("twin", NEUTRAL, copies=2),
             Value("unlike", NEUTRAL, tokens=300),
             Value("biased", NEUTRAL, needs="logit_bias", tokens=100, brief=False),
+            Value("budgeted", NEUTRAL, tasks=CHATS, needs=REASONING, tokens=350, brief=False),
             Value("under-way", NEUTRAL, tokens=350, brief=False),
             Value("cancelled-twin", NEUTRAL, copies=2, brief=False),
             Value("prefill", NEUTRAL, tokens=1200, brief=False),

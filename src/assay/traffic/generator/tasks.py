@@ -16,6 +16,7 @@ NOTE_TOOL = "save_note"  # whose arguments are a call's known answer
 _SHORT_COUNT = 8  # numbers
 _FEWEST_TOKENS_A_NUMBER = 2  # with its separator
 _OPEN_TOKENS = 32
+_LEAST_CROSSING_TOKENS = 100
 _LONG_ARGUMENT_ROOM = 1.3  # Its length is an estimate.
 _SPARE_TOKENS = 40  # beside a dictated text: the markup of a call, or a few words of the model's own
 
@@ -33,7 +34,7 @@ def task_of(case: Case, phrase: str, code: str, chance: random.Random, long_argu
     if kind == RECALL:
         return Task("What is the locker code? Give only the code.", _SPARE_TOKENS, code)
     if kind == COUNT:
-        return _count(int(case.get("reply_tokens", 0)), chance)
+        return _count(int(case.get("reply_tokens", 0)) or crossing_tokens(case), chance)
     if kind == CALL:
         further = values.ARGUMENTS.get(case.get("arguments", ""), {})
         room += sum(len(json.dumps({name: value})) for name, (_, value) in further.items())
@@ -49,6 +50,11 @@ def task_of(case: Case, phrase: str, code: str, chance: random.Random, long_argu
     if kind == OPEN:
         return Task("Invent an odd tale about a {} and a {}.".format(*chance.sample(NOUNS, 2)), _OPEN_TOKENS)
     return Task(f"Repeat this exactly, and add nothing:\n{phrase}", room, phrase)
+
+
+def crossing_tokens(case: Case) -> int:
+    """The length of a reply that has an edge at its middle. The prompt's length is only an estimate."""
+    return _LEAST_CROSSING_TOKENS + int(case["crosses"]) // 20 if "crosses" in case else 0
 
 
 def _count(tokens: int, chance: random.Random) -> Task:
