@@ -76,3 +76,13 @@ def test_a_stream_that_hides_a_cut_after_a_call_is_caught(serve, plain_openai, a
                 choice["finish_reason"] = "tool_calls"
 
     assert "fuzz.ending" in failed(audit(plain_openai(serve(), chunk=calls_it_whole, listed=WINDOW), "fuzz"))
+
+
+def test_a_server_may_show_the_model_only_the_named_tool(serve, plain_openai, audit):
+    def hides_the_others(body):
+        if isinstance(choice := body.get("tool_choice"), dict):
+            name = choice["function"]["name"]
+            body["tools"] = [tool for tool in body["tools"] if tool["function"]["name"] == name]
+
+    url = plain_openai(serve(), request=hides_the_others, listed=WINDOW)
+    assert failed(audit(url, "fuzz")) <= {"fuzz.variety"}  # The proxy remembers its replies.

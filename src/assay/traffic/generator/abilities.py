@@ -6,6 +6,7 @@ from math import prod
 from msgspec import Struct
 
 from assay.traffic.documents import MOST_TOKENS_A_SENTENCE
+from assay.traffic.generator.conversations import DEFINITION_PLACES
 from assay.traffic.generator.dimensions import TOKEN_IDS, Case, values_of, without_neutral
 
 _PLAIN_CASE_TOKENS = 200  # a short conversation with a tool, and its reply
@@ -50,6 +51,8 @@ class Abilities(Struct, frozen=True, kw_only=True):
             return False
         if "crosses" in case and case.keys() & _OTHER_SIZES:
             return False
+        if case.get("call", "").endswith("named") and case.get("place") in DEFINITION_PLACES:
+            return False  # A server may show the model only the tool that is named, as SGLang does.
         if self.needs_ids(case) and (TOKEN_IDS in self.lacks or case.get("prompt") in ("echoed", "list")):
             return False
         return tokens_at_once(case) <= _USABLE_SHARE * self.window_tokens

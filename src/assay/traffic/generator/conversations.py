@@ -14,15 +14,14 @@ _BE_BRIEF = "Be brief."
 _ASIDE = "It rained today."
 # What a client sends back when it appends the message of a reply as its library gave it.
 _EMPTY_FIELDS: dict[str, object] = {"tool_calls": [], "function_call": None, "refusal": None}
+DEFINITION_PLACES = ("tool-description", "parameter-description", "nested-enum")
 TOOL_PLACES = (
     "tool-result",
     "second-tool-result",
     "last-tool-result",
     "call-arguments",
     "call-text",
-    "tool-description",
-    "parameter-description",
-    "nested-enum",
+    *DEFINITION_PLACES,
 )
 
 
