@@ -12,6 +12,7 @@ import tempfile
 import time
 from itertools import pairwise
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import assay
 from assay.engine.api.server import in_background
@@ -31,11 +32,21 @@ SERVERS = (
 
 
 class Paced(Decoder):
+    """A step lasts one token's time. A stream whose drafts were accepted sits out a step for each."""
+
+    def __init__(self, *parts):
+        super().__init__(*parts)
+        self.steps_decoding = WeakKeyDictionary()
+
+    def is_ahead(self, sequence):
+        steps = self.steps_decoding[sequence] = self.steps_decoding.get(sequence, 0) + 1
+        return sequence.generated > steps  # Its first token came with the prefill.
+
     def step(self, batch):
-        started, before = time.perf_counter(), [work.sequence.generated for work in batch]
-        super().step(batch)
-        decoded = max(work.sequence.generated - old for work, old in zip(batch, before, strict=True))
-        due = decoded / DECODED_A_SECOND + sum(work.prefill for work in batch) / PREFILLED_A_SECOND
+        started = time.perf_counter()
+        if ready := [work for work in batch if work.prefill or not self.is_ahead(work.sequence)]:
+            super().step(ready)
+        due = 1 / DECODED_A_SECOND + sum(work.prefill for work in batch) / PREFILLED_A_SECOND
         time.sleep(max(0, started + due - time.perf_counter()))
 
 

@@ -14,7 +14,7 @@ from assay.probes.fuzz.causes import PLAN
 from assay.probes.fuzz.examining import Examiner
 from assay.probes.fuzz.survey import survey
 from assay.settings import Settings, flag
-from assay.traffic.generator.abilities import Abilities, Company
+from assay.traffic.generator.abilities import Abilities, Company, tokens_at_once
 from assay.traffic.generator.covering import Covering
 from assay.traffic.generator.dimensions import Case
 from assay.traffic.media import media_of
@@ -94,6 +94,8 @@ async def _screen_all(
 
     async def screen(company: Company, at_once: int) -> None:
         chosen = [keyed for keyed in cases if abilities.company(keyed[1]) is company]
+        if at_once > 1:  # The longest go first, so that none is left to run on alone.
+            chosen.sort(key=lambda keyed: -tokens_at_once(keyed[1]))
         await each(chosen, lambda keyed: examiner.screen(*keyed), at_once)
 
     async def screen_short(at_once: int) -> None:
