@@ -15,6 +15,7 @@ def refusing(condition):
     return lambda body: 400 if condition(body) else None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "condition", "told"),
     [

@@ -44,7 +44,8 @@ def test_what_can_pass_must_be_seen_to_fail(declared, spelt_out, heard, lacking)
     assert list(unproven(set(declared.split()), set(spelt_out.split()), pairs)) == lacking.split()
 
 
-@pytest.mark.parametrize("workers", [pytest.param("0", marks=pytest.mark.slow), "1"])
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", ["0", "1"])
 def test_a_suite_that_fails_one_check_is_asked_for_the_others(workers, tmp_path):
     (tmp_path / "pytest.ini").touch()
     (tmp_path / "test_one.py").write_text(ONE_AUDIT)

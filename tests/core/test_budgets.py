@@ -94,6 +94,7 @@ def test_a_log_shows_the_time_left(mock, assay):
     assert "left" in assay("check", mock().url, "--probes", "completion,stream").stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("probe", DEFAULT_PROBES)
 def test_a_probe_that_is_cut_anywhere_is_judged_and_blames_no_healthy_server(engine, tmp_path, probe):  # noqa: F811
     small = {"input_tokens": 100, "output_tokens": 16, "context_tokens": 1200, "distribution_tokens": 300}

@@ -36,6 +36,7 @@ def paired(suspect_rate, control_rate):
     return {Trial(a, b): odds(suspect_rate, a) * odds(control_rate, b) for a, b in pairs}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("alpha", [0.05, 1e-4])
 @pytest.mark.parametrize("rate", [0.05, 0.3, 0.5, 0.9])
 def test_a_healthy_server_is_convicted_at_most_alpha_of_the_time(alpha, rate):

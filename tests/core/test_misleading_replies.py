@@ -36,6 +36,7 @@ def test_fails_with_the_right_reason(assay, mock, behaviour, check, reason):
     assert finding["cause"] and finding["expected"] and finding["exchanges"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["empty", "never-closes", "no-finish", "error-event", "http-500"])
 def test_a_default_audit_fails_them_too(assay, mock, fault):
     assert assay("check", mock(fault=fault).url, "--max-tokens", 100).exit_code == 1
@@ -57,6 +58,7 @@ def test_running_out_of_the_default_budget_is_inconclusive(mock, tmp_path):
     assert "Assay's own budget" in result.find("completion.reasoning_closed").summary
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", ["reasoning", "reasoning_content", "inline"])
 def test_a_long_thinker_passes_and_gets_a_speed_figure(mock, tmp_path, style):
     server = mock(thinking_tokens=5000, reasoning_style=style, chunk_tokens=50, tpot_s=0.00004)

@@ -71,6 +71,7 @@ def test_requests_go_through_a_proxy(mock, tmp_path):
     assert proxy.bodies and not server.bodies
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_run_resumes_without_repeating_itself(mock, tmp_path, stop):
     server, out = mock(tpot_s=0.02), tmp_path / "run"

@@ -35,6 +35,7 @@ def before(key, arm="candidate"):
     return lambda order: order[: order.index((arm, key))]
 
 
+@pytest.mark.slow
 def test_a_healthy_pair_is_never_failed_or_inconclusive_and_says_how_little_was_tested(serve, audit):
     result = audit(serve(), serve(draft=DRAFT), distribution_tokens=400)
     for count in range(0, 90, 6):

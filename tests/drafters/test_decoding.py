@@ -13,6 +13,8 @@ from tests.drafters.tiny import METHODS, edited, engine_for
 from tests.engine.exactness import misfit, sequence_probabilities
 from tests.engine.toys import BYTES, EOS, generate
 
+pytestmark = pytest.mark.slow
+
 SETUPS = {
     **{method: (method, {}) for method in METHODS},
     "dflash2-greedy": ("dflash2", {"sampling": "greedy"}),

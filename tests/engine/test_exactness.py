@@ -52,6 +52,7 @@ def measure(drafter, temperature=1.0, grammar=False, samples=640, **options):
     return misfit(engine, request, sequence_probabilities(target, request, END, allowed), samples)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grammar", [False, True])
 @pytest.mark.parametrize("temperature", [0.6, 1.0])
 @pytest.mark.parametrize("verification", ["compact", pytest.param("dense", marks=pytest.mark.slow)])

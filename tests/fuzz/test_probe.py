@@ -78,6 +78,7 @@ def test_a_limit_that_applies_unasked_is_caught(serve, plain_openai, audit):
     assert status(audit(plain_openai(serve(), request=lower_limit), "fuzz"), "fuzz.ending") == "fail"
 
 
+@pytest.mark.slow
 def test_a_form_that_changes_the_prompt_is_caught(serve, plain_openai, audit):
     def prints_its_parts(body):
         for message in body.get("messages", ()):

@@ -48,6 +48,7 @@ def compare(assay, folder, urls, source, prompts):
     return outcome, {finding["check"]: finding for finding in findings}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["bodies", "extra-body"])
 def test_arms_whose_calls_differ_do_not_agree(assay, tmp_path, engines, source):
     outcome, findings = compare(assay, tmp_path, engines, source, 64)

@@ -53,6 +53,7 @@ def test_one_small_request_tells_the_faulty_server_from_a_mended_one(
     assert [result.find(shrunk.scenario.check).status for result in results] == ["fail", "pass"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "failed", "api"),
     [

@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "probe", "check"),
     [

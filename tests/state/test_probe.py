@@ -77,6 +77,7 @@ def test_a_loop_is_the_models_own_only_if_another_server_agrees_with_it(serve, a
     assert not failed(cleared) and "the model's own" in cleared.find("state.suspects").summary
 
 
+@pytest.mark.slow
 def test_a_loop_that_the_reference_would_not_write_still_fails(serve, audit):
     result = audit(serve(fault="degenerate-repeat", max_model_len=600), "completion,state", reference=serve())
     assert result.find("state.suspects").figures["agreed"] == 0

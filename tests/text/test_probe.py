@@ -73,6 +73,7 @@ def test_it_stands_in_only_where_tokens_cannot_be_scored(mock, serve, compared):
     assert scored.find("text.same") is None and "text" not in scored.not_covered
 
 
+@pytest.mark.slow
 def test_a_margin_is_tested_by_text_when_nothing_else_tests_it(serve, compared):
     result = compared(serve(), serve(), skip=ALL_BUT_TEXT, expect="close", token_budget=20_000)
     assert result.find("text.close").status == "inconclusive"
