@@ -1,5 +1,7 @@
 """The same asks mean the same through every API, and any probe can run through each."""
 
+from pathlib import Path
+
 import pytest
 
 from assay import AssayError
@@ -72,3 +74,9 @@ def test_a_route_that_loses_a_second_result_fails(serve, audit):
             return chat
 
     assert failed(audit(serve(parts={"messages_api": KeepsOneResult}), "routes")) == {"routes.prompt"}
+
+
+def test_no_api_is_sent_a_neutral_penalty_which_another_might_not_read(serve, audit):
+    lines = Path(audit(serve(), "routes").run, "exchanges.jsonl").read_text().splitlines()
+    assert {'"probe":"routes"' in line for line in lines if "repetition_penalty" in line} == {False}
+    assert any('"probe":"routes"' in line for line in lines)

@@ -1,5 +1,7 @@
 """The rules for what only the completions route has: echo, and a list of prompts."""
 
+from pathlib import Path
+
 import pytest
 
 from assay import Ask, Scenario, Step, write_scenario
@@ -38,3 +40,11 @@ def test_a_completion_that_is_trimmed_fails(serve, plain_openai, played):
     ask = Ask(prompt="the old man and the", temperature=0, logprobs=1)
     urls = (plain_openai(serve(), chunk=trims), serve())
     assert [status(played(url, ask), "protocol.leading_space") for url in urls] == ["fail", "pass"]
+
+
+def test_an_echo_asks_for_no_token_ids_since_vllm_would_then_leave_it_out(serve, played):
+    url, asked = serve(), []
+    for ask in (ECHOED, ECHOED.but(echo=False)):
+        lines = Path(played(url, ask).run, "exchanges.jsonl").read_text().splitlines()
+        asked.append(any("return_token_ids" in line for line in lines if '"probe":"scenario"' in line))
+    assert asked == [False, True]

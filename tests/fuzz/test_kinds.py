@@ -78,11 +78,14 @@ def test_a_stream_that_hides_a_cut_after_a_call_is_caught(serve, plain_openai, a
     assert "fuzz.ending" in failed(audit(plain_openai(serve(), chunk=calls_it_whole, listed=WINDOW), "fuzz"))
 
 
-def test_a_server_may_show_the_model_only_the_named_tool(serve, plain_openai, audit):
-    def hides_the_others(body):
-        if isinstance(choice := body.get("tool_choice"), dict):
+@pytest.mark.parametrize("seed", [1, 4])
+def test_a_server_may_hide_the_tools_that_may_not_be_called(serve, plain_openai, audit, seed):
+    def hides_them(body):
+        if (choice := body.get("tool_choice")) == "none":
+            del body["tools"], body["tool_choice"]
+        elif isinstance(choice, dict):
             name = choice["function"]["name"]
             body["tools"] = [tool for tool in body["tools"] if tool["function"]["name"] == name]
 
-    url = plain_openai(serve(), request=hides_the_others, listed=WINDOW)
-    assert failed(audit(url, "fuzz")) <= {"fuzz.variety"}  # The proxy remembers its replies.
+    url = plain_openai(serve(), request=hides_them, listed=WINDOW)
+    assert failed(audit(url, "fuzz", seeds=[seed])) <= {"fuzz.variety"}  # The proxy remembers its replies.

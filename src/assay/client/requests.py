@@ -61,17 +61,20 @@ class Requests:
         kind: Kind = Kind.TRIAL,
         tags: dict[str, Any] | None = None,
         evidence: bool = True,
+        neutral: bool = True,
         cancel_after_events: int | None = None,
     ) -> Request:
         """The run's settings fill in what the ask leaves open, and its limit defaults to a natural reply's.
 
-        `evidence` asks for token ids and the rendered prompt.
+        `evidence` asks for token ids and the rendered prompt. `neutral` switches off the sampling that
+        the server would apply unasked, such as a model's own repetition penalty.
         """
         return self._builder().of_ask(
             ask,
             kind=kind,
             tags=tags,
             evidence=evidence,
+            neutral=neutral,
             opens_reasoning=ask.opens_reasoning,
             cancel_after_events=cancel_after_events,
         )

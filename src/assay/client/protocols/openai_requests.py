@@ -95,6 +95,7 @@ class Builder:
         seed: int | None = None,
         tags: dict[str, Any] | None = None,
         evidence: bool = True,
+        neutral: bool = True,
         opens_reasoning: bool | None = None,
         cancel_after_events: int | None = None,
     ) -> Request:
@@ -105,7 +106,9 @@ class Builder:
             budget = self._within_its_limits(self._budget(prompt, fields))
         body = {"model": server.model, **prompt, "stream": stream}
         body["max_tokens" if self._accepts("max_tokens") else "max_completion_tokens"] = budget
-        optional = self._optional(chat, stream, evidence) | {"seed": seed}
+        # When it returns token ids, vLLM leaves an echoed prompt out of the text.
+        evidence = evidence and not (settings.extra_body | fields).get("echo")
+        optional = self._optional(chat, stream, evidence, neutral) | {"seed": seed}
         body |= {name: value for name, value in optional.items() if self._accepts(name)}
         if fields.get("n", 1) != 1:
             body.pop(
@@ -151,10 +154,10 @@ class Builder:
         room = server.context_tokens - prompt_tokens - _TEMPLATE_ALLOWANCE_TOKENS
         return min(server.budget_tokens, max(room, _MIN_BUDGET_TOKENS))
 
-    def _optional(self, chat: bool, stream: bool, evidence: bool) -> Fields:
+    def _optional(self, chat: bool, stream: bool, evidence: bool, neutral: bool) -> Fields:
         dialect = self._dialect
         fields: Fields = dict(self._settings.sampling)
-        if self._settings.profile != "model":
+        if neutral and self._settings.profile != "model":
             fields |= dialect.neutral_sampling
         if fields.get("top_k") == 0:
             fields["top_k"] = dialect.top_k_off

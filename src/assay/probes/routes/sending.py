@@ -31,10 +31,10 @@ class _Sender:
         mode = Mode(thinks=bool(arm.server.thinking_tokens) and not case.cut)
         ask = mode.fit(arm, case.make(number).but(temperature=0, stream=case.stream), case.tokens)
         tags = {"may_repeat": True, "calls": dictated_calls(number, case.calls)}
-        if through in (OWN, AGAIN):
-            return arm.on(arm.server.api).request(ask, tags=tags, evidence=False)
         # This probe applies the rules itself, so that no other check fails for an API that is not in use.
-        return arm.on(Api(through)).request(ask, kind=Kind.CONTROL, tags=tags, evidence=False)
+        api, kind = (arm.server.api, Kind.TRIAL) if through in (OWN, AGAIN) else (Api(through), Kind.CONTROL)
+        # Not every API can switch off the server's default penalties, so none does.
+        return arm.on(api).request(ask, kind=kind, tags=tags, evidence=False, neutral=False)
 
     async def send(self, through: str, case: Case, turn: int, fresh_try: int = 0) -> None:
         key = key_of(through, case.name, turn, fresh_try)

@@ -51,8 +51,9 @@ class Abilities(Struct, frozen=True, kw_only=True):
             return False
         if "crosses" in case and case.keys() & _OTHER_SIZES:
             return False
-        if case.get("call", "").endswith("named") and case.get("place") in DEFINITION_PLACES:
-            return False  # A server may show the model only the tool that is named, as SGLang does.
+        rules_out_tools = case.get("call", "").endswith("named") or case.get("tools") == "forbidden"
+        if rules_out_tools and case.get("place") in DEFINITION_PLACES:
+            return False  # A server may hide from the model a tool that it may not call, as SGLang does.
         if self.needs_ids(case) and (TOKEN_IDS in self.lacks or case.get("prompt") in ("echoed", "list")):
             return False
         return tokens_at_once(case) <= _USABLE_SHARE * self.window_tokens
