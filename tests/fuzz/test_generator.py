@@ -49,6 +49,19 @@ def test_the_brief_set_is_seeded_small_and_fits_the_server(seed):
     assert not any(ask.tools or ask.token_limit > 1024 for ask in asks)
 
 
+def test_choices_that_are_refused_when_greedy_go_on_sampled_until_those_are_refused_too():
+    covering = Covering(ABLE.allows, 1, brief=False)
+
+    def with_four_choices():
+        return [case for case in islice(iter(covering.next_case, None), 60) if case.get("choices") == "4"]
+
+    covering.avoid({"choices": "4"}, hidden_in={"choices": "4", "stop": "met"})
+    sampled = with_four_choices()
+    assert sampled[0]["stop"] == "met" and all("sampling" in case for case in sampled)
+    covering.avoid({"choices": "4"}, hidden_in=sampled[0])
+    assert not with_four_choices()
+
+
 def test_the_fields_of_an_openapi_document_are_read_through_its_references():
     body = {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Chat"}}}}
     document = {

@@ -40,6 +40,7 @@ _BRIEF_SIZES = {
 }
 _LONG_PLACES = ("system", "tool-result")  # where applications put their long texts
 _EITHER_WAY = ("on", ABSENT)
+_SAMPLED = {"sampling": "seeded"}
 
 
 def _without_task(goal: Case) -> Case:
@@ -68,6 +69,7 @@ class Covering:
     def __init__(self, allows: Callable[[Case], bool], seed: int, *, brief: bool) -> None:
         self._allows, self._random, self._brief = allows, random.Random(seed), brief
         self._avoided: list[Case] = []
+        self._samples_its_choices = False
         self.values = [item for item in VALUES if self._is_possible(dict([item]))]
         self.pairs = [] if brief else self._possible_pairs()
         singles = [dict([item]) for item in self.values if VALUES[item].brief or not brief]
@@ -89,6 +91,10 @@ class Covering:
 
     def avoid(self, ingredients: Case, hidden_in: Case) -> None:
         """These values get no reply together, so the others of that case are still to be covered."""
+        if ingredients.keys() == {"choices"} and "sampling" not in hidden_in:
+            self._samples_its_choices = True  # vLLM refuses several choices only when they are greedy.
+            self._goals.insert(0, {**hidden_in, **_SAMPLED})
+            return
         self._avoided.append(ingredients)
         rest = {name: value for name, value in hidden_in.items() if name not in ingredients}
         if "task" in hidden_in and len(ingredients) > 1:
@@ -210,5 +216,7 @@ class Covering:
     def _finished(self, goal: Case) -> Case:
         if self._random.random() < 0.5:  # Servers write streams and whole replies with separate code.
             goal = self._joined(goal, {"stream": "on"}) or goal
+        if self._samples_its_choices and goal.get("choices") and not goal.get("sampling"):
+            goal = {**goal, **_SAMPLED}
         task = self._random.choice(self._tasks(goal) or [COPY])
         return _without_task(goal) if task == COPY else {"task": task, **_without_task(goal)}
