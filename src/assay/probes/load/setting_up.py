@@ -126,7 +126,9 @@ async def _measure(session: Session[Options], usual: dict[str, Ask], canary: boo
         agents = Source(session, Setup(stages, window, True), usual[arm.name], canary).agents(attempt=-1)
         for number in _TOOL_STEPS:  # The `tools` probe judges a server that cannot do this even when idle.
             tools = tools and (await arm.ask(f"tools/{number}", agents.step(number).ask, Kind.CONTROL)).ok
-    first_count = FIRST_COUNT if session.options.is_soak else max(map(_lasting_count, session.arms))
+    first_count = max(map(_lasting_count, session.arms))
+    if session.options.is_soak:  # It has time for the usual count, however slow the server.
+        first_count = max(first_count, FIRST_COUNT)
     return Setup(stages, window, tools, first_count=first_count, media=media_of(servers, session.settings))
 
 
