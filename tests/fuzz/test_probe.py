@@ -13,6 +13,7 @@ from assay.engine.api.prompts import Prompter
 from assay.engine.decoder import Decoder
 from assay.engine.faults.reported import Variant, drawn, faults_of
 from assay.engine.writer import Writer
+from assay.probes.framework.pacing import Progress
 from tests.faults.outcomes import failed, status
 
 SMALL = 1024  # a window that keeps the long cases short
@@ -125,6 +126,16 @@ def test_one_fault_is_one_cause_and_is_shrunk(serve, tmp_path):
 def test_a_healthy_server_passes_and_the_coverage_is_told(assay, serve):
     done = assay("fuzz", serve(), "--fuzz-cases", 8, "--out", "run")
     assert done.exit_code == 0 and "8 cases covered" in done.stdout
+
+
+def test_a_timed_fuzz_counts_down_to_its_end(serve, tmp_path):
+    class Heard(Progress):
+        def time_left(self, seconds):
+            left.append(seconds)
+
+    left = []
+    fuzz(serve(), minutes=0.05, out=tmp_path / "run", page=False, progress=Heard())
+    assert len(left) > 1 and left == sorted(left, reverse=True) and left[0] <= 3
 
 
 def test_text_that_the_model_cannot_attend_to_is_caught(serve, audit):

@@ -21,6 +21,25 @@ _LEAST_SHRINKING_S = 3
 _SILENT = Progress()
 
 
+class _Countdown(Progress):
+    """Cases that never run out end by the clock, whatever the pace so far foretells."""
+
+    def __init__(self, shown: Progress, ends_at: float) -> None:
+        self._shown, self._ends_at = shown, ends_at
+
+    def probe(self, name: str, number: int, total: int) -> None:
+        self._shown.probe(name, number, total)
+
+    def exchange(self) -> None:
+        self._shown.exchange()
+
+    def time_left(self, seconds: float) -> None:
+        self._shown.time_left(max(self._ends_at - time.monotonic(), 0))
+
+    def say(self, message: str) -> None:
+        self._shown.say(message)
+
+
 def fuzz(
     target: Source,
     candidate: Source | None = None,
@@ -40,8 +59,10 @@ def fuzz(
     endless: dict[str, Any] = {"fuzz_cases": MOST_CASES, "minutes": given.minutes or DEFAULT_MINUTES}
     own = {"probes": ("fuzz", *given.probes)} | ({} if given.options.get("fuzz_cases") else endless)
     chosen = build_settings(own, given)
-    how: dict[str, Any] = {"out": out, "resume": resume, "progress": progress, "page": page}
     ends_at = time.monotonic() + 60 * (chosen.minutes or DEFAULT_MINUTES)
+    if chosen.options["fuzz_cases"] == MOST_CASES and not chosen.token_budget:
+        progress = _Countdown(progress, ends_at)
+    how: dict[str, Any] = {"out": out, "resume": resume, "progress": progress, "page": page}
     result = check(target, chosen, **how) if candidate is None else compare(target, candidate, chosen, **how)
     if isinstance(live := resolve(candidate or target), Target):
         _shrink_failures(result, live.url, chosen, ends_at, progress)
