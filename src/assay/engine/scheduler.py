@@ -65,6 +65,7 @@ class Scheduler:
                     if not (self.waiting or self.running):
                         self.lock.wait(_IDLE_WAIT_S)
                 self.step()
+                time.sleep(0)  # Quick steps would otherwise keep the GIL from the thread that takes requests.
         finally:
             self.stopped = True
 
