@@ -58,6 +58,7 @@ REAL_FAULTS = (
     "tools.choice",
     "protocol.echo",
 )
+UNPARSED = "HTTP 500: Failed to parse input"  # another, when a string under a schema is not UTF-8
 CAUGHT_SHARE, MOST_SECONDS = 19 / 20, 60
 scratch = Path(tempfile.mkdtemp())
 
@@ -84,7 +85,7 @@ def audit(url: str, seed: int, probes=("state",), **settings) -> dict:
     result = assay.check(url, probes=probes, seeds=[seed], out=folder, page=False, **settings)
     by_status = defaultdict(dict)
     for finding in result.findings:
-        if finding.check not in REAL_FAULTS:
+        if finding.check not in REAL_FAULTS and UNPARSED not in finding.summary:
             by_status[finding.status.value][finding.check] = finding.summary
     passed = [check for check in by_status["pass"] if check.startswith("state.")]
     outcome = {"failed": by_status["fail"], "undecided": by_status["inconclusive"], "passed": passed}

@@ -7,6 +7,7 @@ import pytest
 from assay import Status
 from assay.client.reply import parse
 from assay.oracles.checks import Wrong
+from assay.oracles.known_answers import missed
 from assay.oracles.rulebook import all_rules
 from tests.formats.exchanges import exchange
 from tests.formats.test_unlisted_faults import dropping
@@ -50,6 +51,7 @@ def failed(body, finish="stop", prompt=None, **message):
         ("tools.strict", STRICT | {"tool_choice": "required"}, calling("other")),
         ("structured.schema", FORMAT, {"content": "{}"}),
         ("structured.schema", FORMAT, {"content": "[1,", "finish": "length"}),
+        ("structured.schema", FORMAT, {"content": "```json"}),
         ("structured.json_object", ANY_OBJECT, {"content": "Sure!"}),
         ("structured.after_reasoning", FORMAT, {"reasoning": "So.", "content": "Sure!"}),
     ],
@@ -76,6 +78,7 @@ def test_a_breach_fails_one_check(check, body, reply):
         (STRICT, calling("look") | {"finish": "length"}),
         (STRICT, calling("other")),
         (FORMAT, {"content": '{"si', "finish": "length"}),
+        (FORMAT, {"content": "\n```json\n", "finish": "length"}),
         (FORMAT, {"reasoning": '{"size": "s"}'}),
     ],
 )
@@ -90,3 +93,10 @@ def test_your_own_request_shows_an_ignored_choice(disguised, audit, tmp_path):
         assert (
             audit(disguised(**hooks), "completion", prompts=str(path)).find("tools.choice").status is status
         )
+
+
+def test_a_known_answer_may_stand_in_the_arguments_of_a_call():
+    call = {"id": "1", "function": {"name": "look", "arguments": '{"key": "4815"}'}}
+    whole = {"choices": [{"index": 0, "message": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]}
+    reply = parse(exchange({"messages": [{"role": "user", "content": "Hello"}]} | TOOLS, json.dumps(whole)))
+    assert [isinstance(missed(reply, [code]), Wrong) for code in ("4815", "2342")] == [False, True]

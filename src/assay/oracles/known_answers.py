@@ -11,9 +11,9 @@ _SHOWN_CHARACTERS = 80
 
 
 def missed(reply: Reply, codes: Sequence[str] = ()) -> Wrong | None:
-    """Why an answer does not hold all `codes`, which default to those under the request's tag `codes`."""
+    """Why an answer, with its calls' arguments, does not hold all `codes`: by default, the tag `codes`."""
     for choice in reply.each_choice:
-        answer = unformatted(choice.answer)
+        answer = unformatted(choice.answer + "".join(call.arguments for call in choice.tool_calls))
         lost = " and ".join(code for code in codes or reply.tags["codes"] if unformatted(code) not in answer)
         if lost:
             planted = textwrap.shorten(lost, _SHOWN_CHARACTERS, placeholder="…")

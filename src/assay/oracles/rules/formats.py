@@ -33,6 +33,7 @@ KEY_ORDER = Check(
     "the keys of a reply keep the order of its schema",
     "The schema passes through a sorted map. A model that was to reason first must then answer first.",
 )
+_OPENING_FENCE = "```json"
 
 
 def wants_any_object(reply: Reply) -> bool:
@@ -64,6 +65,8 @@ def keeps_format(reply: Reply) -> Outcome:
         return RIGHT
     if not reply.may_be_cut:
         return Wrong(problem, AGAINST_SCHEMA if begins_json(text) else NOT_JSON)
+    if _OPENING_FENCE.startswith(text):  # llama.cpp's grammar allows one, which a whole reply is rid of.
+        return Skipped("the budget ran out before the JSON")
     if not begins_json(text) or (schema.get("type") == "object" and not text.startswith("{")):
         return Wrong(f"not the start of JSON: {excerpt(text, 60)}", NOT_JSON)
     if wanted.schema is None and len(text) >= _TELLING_CHARACTERS:
