@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from assay import check, shrink
+from assay import check, shrink, soak
 
 slow = pytest.mark.slow
 
@@ -66,3 +66,12 @@ def test_a_fault_of_another_api_gets_a_script(serve, audit, reproduce, tmp_path,
     shrunk = shrink(audit(faulty, "routes").run, failed, out=tmp_path / "shrunk")
     assert f"the {api} API" in shrunk.needs
     assert [reproduce(shrunk, url).returncode for url in (faulty, serve())] == [1, 0]
+
+
+@slow
+def test_a_spilling_prefill_shrinks_to_its_victim_and_one_neighbour(serve, reproduce, tmp_path):
+    faulty = serve(fault="load-prefill-spills")
+    run = soak(faulty, requests=120, concurrency=12, out=tmp_path / "run", page=False).run
+    shrunk = shrink(run, "load.answers", out=tmp_path / "shrunk", minutes=0.5)
+    assert len(shrunk.scenario.steps) == 2
+    assert reproduce(shrunk, serve()).returncode == 0

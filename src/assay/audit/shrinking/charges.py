@@ -22,6 +22,7 @@ from assay.oracles.near_ties import difference
 from assay.oracles.restatements import NEAR_TIE
 from assay.oracles.rulebook import all_rules
 from assay.probes.framework.sweep import ISOLATED
+from assay.probes.load.answers import ANSWERS
 from assay.probes.scenario import CONTROL, EXPECTS, HOLDS
 from assay.records import Ask, Exchange, Finding, Kind, Reply, Server
 from assay.scenarios import Expectation, Scenario, Step
@@ -129,7 +130,7 @@ def charges(run: Run, finding: Finding) -> list[Charge]:
     others = [rule for rule in all_rules() if rule.check.blame is not Blame.EXTENSION]
     return [
         *_by_leak(cited),
-        *_by_known_answer(cited),
+        *_by_known_answer(cited, is_right_alone=finding.check == ANSWERS.id),
         *_by_control(cited),
         *(charge for charge in _by_rules(others, cited) if not _is_everywhere(run, finding, charge)),
     ]
@@ -194,7 +195,7 @@ def _by_leak(cited: _Cited) -> Iterator[Charge]:
     return (Charge(ISOLATED.id, exchange) for exchange, reply in cited if leaked(reply, replies))
 
 
-def _by_known_answer(cited: _Cited) -> Iterator[Charge]:
+def _by_known_answer(cited: _Cited, *, is_right_alone: bool) -> Iterator[Charge]:
     """Where the ask is wrong alone too, only the audit has shown that the model can answer it as it is."""
     wrong = [
         exchange
@@ -202,7 +203,8 @@ def _by_known_answer(cited: _Cited) -> Iterator[Charge]:
         if reply.ok and unexpected(reply, _with_known_answer(Step(exchange.id, reply.ask), reply))
     ]
     yield from (Charge(EXPECTS.id, exchange) for exchange in wrong)
-    yield from (Charge(HOLDS.id, exchange, Freedom.STEPS, Expectation.EXPECTED_TEXTS) for exchange in wrong)
+    for exchange in () if is_right_alone else wrong:  # Otherwise a miss alone would be the model's own.
+        yield Charge(HOLDS.id, exchange, Freedom.STEPS, Expectation.EXPECTED_TEXTS)
 
 
 def _by_control(cited: _Cited) -> Iterator[Charge]:

@@ -15,7 +15,7 @@ from assay.evidence.run import Run
 from assay.oracles.near_ties import difference
 from assay.probes import scenario as probe
 from assay.probes.framework import ArmView
-from assay.records import Exchange, Finding
+from assay.records import Exchange, Finding, Server
 from assay.scenarios import Expectation, Scenario
 
 _ALONE = 4  # cited exchanges that are tried by themselves, for each oracle
@@ -62,6 +62,7 @@ def _with_circumstances(run: Run, finding: Finding, found: list[Charge]) -> Iter
         if tried[oracle] <= _ALONE:
             yield Start(charge.scenario([], server), charge.freedom)
     traffic, cited = traffic_of(run, finding.arm), cited_by(run, finding)
+    yield from _with_one_neighbour(max(found, key=lambda charge: charge.culprit.elapsed_s), traffic, server)
     for earlier in _EARLIER:
         for charge in first.values():
             beside = around(traffic, charge.culprit, earlier)
@@ -70,6 +71,21 @@ def _with_circumstances(run: Run, finding: Finding, found: list[Charge]) -> Iter
             yield Start(charge.scenario(beside, server), charge.freedom)
     for charge in first.values():  # The fault may need a prompt of exactly this length.
         yield Start(replace(charge.scenario([], server), fresh=False), charge.freedom)
+
+
+def _with_one_neighbour(charge: Charge, traffic: list[Exchange], server: Server) -> Iterator[Start]:
+    """A crowd is slow to play and to reduce, and the neighbour with the longest prompt is often enough."""
+    culprit = charge.culprit
+    if not (neighbours := around(traffic, culprit, 0)[:-1]):
+        return
+    heaviest = max(neighbours, key=lambda one: parse(one).usage.prompt_tokens or 0)
+    scenario = charge.scenario([heaviest], server)
+    # With the crowd gone the culprit ends sooner, so its neighbour leaves at its first token.
+    steps = (
+        replace(step, after_tokens=1) if step.after == culprit.id and step.after_tokens else step
+        for step in scenario.steps
+    )
+    yield Start(replace(scenario, steps=tuple(steps)), charge.freedom)
 
 
 def _against_itself(run: Run, culprit: Exchange, tester: Tester) -> Iterator[Start]:
