@@ -28,18 +28,18 @@ _TITLES = {
 # Sized for two cores. Prompt lookup helps where a reply repeats its prompt, so speed is taken on copied code.
 _SETTINGS: dict[str, Any] = {
     "probes": "completion,speed,distribution,acceptance",
-    "only": "code-median,code-fix,prose-fact,prose-apology",
+    "only": "code-fix,prose-fact",
     "max_tokens": 128,
     "temperature": 0,  # A small model copies reliably only when greedy. The distribution test sets its own.
     "workloads": "code",
     "input_tokens": 256,
-    "output_tokens": 96,
+    "output_tokens": 64,
     "distribution_tokens": 700,
 }
 # A real model is too slow for a soak on two cores.
 _LOAD_TITLE = "3. A soak of a scripted model, whose replies break while a neighbour's long prompt is read"
 _LOAD: dict[str, Any] = {"requests": 240, "concurrency": 12}
-_SHRINKING_MINUTES = 0.5
+_SHRINKING_MINUTES = 0.4
 
 
 def demo(folder: Path, progress: Progress, model: str = MODEL) -> Iterator[Result]:
