@@ -13,12 +13,17 @@ _SHOWN_CHARACTERS = 80
 def missed(reply: Reply, codes: Sequence[str] = ()) -> Wrong | None:
     """Why an answer, with its calls' arguments, does not hold all `codes`: by default, the tag `codes`."""
     for choice in reply.each_choice:
-        answer = unformatted(choice.answer + "".join(call.arguments for call in choice.tool_calls))
+        answer = searched_text(choice)
         lost = " and ".join(code for code in codes or reply.tags["codes"] if unformatted(code) not in answer)
         if lost:
             planted = textwrap.shorten(lost, _SHOWN_CHARACTERS, placeholder="…")
             return Wrong(f"{planted} was planted, and the answer is {excerpt(choice.answer.strip(), 50)}")
     return RIGHT
+
+
+def searched_text(reply: Reply) -> str:
+    """Where a known answer may stand: in the answer, or in the arguments of its calls."""
+    return unformatted(reply.answer + "".join(call.arguments for call in reply.tool_calls))
 
 
 def unformatted(text: str) -> str:

@@ -7,7 +7,7 @@ import msgspec
 
 from assay.oracles.checks import Wrong
 from assay.oracles.equivalence import trimmed, whole_text
-from assay.oracles.known_answers import unformatted
+from assay.oracles.known_answers import searched_text, unformatted
 from assay.oracles.rulebook import all_rules
 from assay.probes.load.ledger import Fate
 from assay.records import Ask, Breakdown, Ending, Reply
@@ -19,8 +19,7 @@ OVERLOADED = (HTTPStatus.SERVICE_UNAVAILABLE, 529)  # The second is Anthropic's.
 
 
 def has_its_answer(reply: Reply) -> bool:
-    """In its text, or in the arguments of its calls."""
-    written = unformatted(reply.answer + "".join(call.arguments for call in reply.tool_calls))
+    written = searched_text(reply)
     codes = [unformatted(code) for code in reply.tags.get(CODES, ())]
     if codes and reply.ask.images and codes[0] in COLOURS:
         return colour_named(reply.answer) == codes[0]
