@@ -25,6 +25,8 @@ from assay.audit.launch import PORT, launch
 from assay.engine.api.server import in_background
 from assay.engine.assembly import assemble, load
 from assay.engine.config import EngineConfig
+from assay.evidence.run import Run
+from assay.records import Finding, Status
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.canary.configs import CONFIGS, saved
@@ -58,7 +60,7 @@ REAL_FAULTS = (
     "tools.choice",
     "protocol.echo",
 )
-UNPARSED = "HTTP 500: Failed to parse input"  # another, when a string under a schema is not UTF-8
+UNPARSED = "Failed to parse input"  # another: its error when a string under a schema is not UTF-8
 CAUGHT_SHARE, MOST_SECONDS = 19 / 20, 60
 scratch = Path(tempfile.mkdtemp())
 
@@ -79,13 +81,23 @@ def engine(model: str, draft: str | None = None, dtype: str = "auto", **config):
     return in_background(assemble(whole, loaded(model, draft, dtype)))
 
 
+def is_real_fault(finding: Finding, folder: str) -> bool:
+    """The parser's error excuses a finding only if each of its failures is one."""
+    if finding.check in REAL_FAULTS:
+        return True
+    if finding.status is not Status.FAIL or finding.figures.get("failed") != len(finding.exchanges):
+        return False
+    with Run.open(folder) as run:
+        return all(UNPARSED in run.exchanges.by_id(cited).raw for cited in finding.exchanges)
+
+
 def audit(url: str, seed: int, probes=("state",), **settings) -> dict:
     started = time.monotonic()
     folder = tempfile.mkdtemp(dir=scratch)
     result = assay.check(url, probes=probes, seeds=[seed], out=folder, page=False, **settings)
     by_status = defaultdict(dict)
     for finding in result.findings:
-        if finding.check not in REAL_FAULTS and UNPARSED not in finding.summary:
+        if not is_real_fault(finding, folder):
             by_status[finding.status.value][finding.check] = finding.summary
     passed = [check for check in by_status["pass"] if check.startswith("state.")]
     outcome = {"failed": by_status["fail"], "undecided": by_status["inconclusive"], "passed": passed}
