@@ -1,2 +1,2 @@
 from tests.faults.conftest import serve  # noqa: F401
-from tests.formats.conftest import audit, engine  # noqa: F401
+from tests.formats.conftest import audit, engine, proxy_of  # noqa: F401

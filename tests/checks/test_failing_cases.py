@@ -9,7 +9,6 @@ import pytest
 
 from assay import Verdict, compare, judge
 from assay.engine.sequence import Sequence
-from tests.formats.proxy import Proxy
 from tests.support.mock_server import serve_app
 from tests.tasks.test_harness_files import lm_eval
 
@@ -94,13 +93,13 @@ PLANTED = {
 
 
 @pytest.fixture
-def faulty(engine):
+def faulty(engine, proxy_of):
     """`faulty(probe, hooks)` is the URL of a proxy. A model that does not reason is quicker."""
     with contextlib.ExitStack() as stack:
 
         def start(probe, hooks):
             upstream = engine("scripted" if probe == "reasoning" else "scripted-plain", None)
-            return stack.enter_context(serve_app(Proxy(upstream, **hooks).app()))
+            return stack.enter_context(serve_app(proxy_of(upstream, **hooks).app()))
 
         yield start
 

@@ -9,7 +9,7 @@ from assay.oracles.rulebook import all_rules
 from assay.probes.framework import NoOptions, Probe
 from assay.records import Ask
 from tests.core.test_docs import blocks
-from tests.formats.conftest import disguised, engine  # noqa: F401
+from tests.formats.conftest import disguised, engine, proxy_of  # noqa: F401
 
 RULE, ACME = blocks("docs/architecture.md", "python")[1:3]
 

@@ -26,10 +26,16 @@ def engine():
         yield start
 
 
+@pytest.fixture(scope="module")
+def proxy_of(engine):
+    """Seeded requests recur from test to test, and the engines of a module answer them alike."""
+    return functools.partial(Proxy, remembered={})
+
+
 @pytest.fixture
-def disguised(engine):
+def disguised(engine, proxy_of):
     with contextlib.ExitStack() as stack:
-        yield lambda **hooks: stack.enter_context(serve_app(Proxy(engine(), **hooks).app()))
+        yield lambda **hooks: stack.enter_context(serve_app(proxy_of(engine(), **hooks).app()))
 
 
 @pytest.fixture

@@ -10,8 +10,6 @@ from dataclasses import dataclass, field
 import aiohttp
 from aiohttp import web
 
-_UPSTREAM = {}  # Seeded requests recur from test to test, and the engine answers them alike.
-
 
 def _nothing(*given):
     return None
@@ -26,6 +24,8 @@ class Proxy:
     error_message: str = "not supported"
     errors_in_stream: bool = False  # that status comes as an event, after HTTP 200
     listed: dict = field(default_factory=dict)  # more fields for its entry in /v1/models
+    # The upstream's replies. Share them only while it runs, since a later server may be given its port.
+    remembered: dict = field(default_factory=dict)
 
     def app(self):
         app = web.Application()
@@ -38,13 +38,13 @@ class Proxy:
 
     async def _forward(self, path, body):
         key = (self.upstream, path, json.dumps(body))
-        if key not in _UPSTREAM:
+        if key not in self.remembered:
             async with aiohttp.ClientSession() as session:
                 async with session.get(f"{self.upstream}/v1/models") as listing:
                     model = (await listing.json())["data"][0]["id"]
                 async with session.post(self.upstream + path, json=body | {"model": model}) as response:
-                    _UPSTREAM[key] = response.status, await response.text()
-        return _UPSTREAM[key]
+                    self.remembered[key] = response.status, await response.text()
+        return self.remembered[key]
 
     async def _generate(self, request):
         body, sent = await request.json(), await request.json()

@@ -55,12 +55,13 @@ def test_a_fault_that_needs_load_fails_an_audit(serve, audit, monkeypatch, fault
 
 
 def test_one_wrong_reply_is_proof_where_rescoring_shows_it(serve, soaked):
-    class Once(RareRace):
-        begun = 0
+    copies = itertools.count()
 
+    class Once(RareRace):
         def begin(self, sequence):
-            self.begun += 1
-            if self.begun == 100:
+            # Only a copy is sure to show it: a count may be cancelled, and a grammar mends a call.
+            prompt = sequence.guide.vocabulary.decode(sequence.tokens)
+            if "Repeat this line" in prompt.rpartition("user")[2] and next(copies) == 15:
                 self.spoil(sequence, 1, 3)
             return super(RareRace, self).begin(sequence)
 
