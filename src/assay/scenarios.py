@@ -31,6 +31,7 @@ class Expectation(StrEnum):
     TRUE_ENDING = "true_ending"
     WITHIN_FILTERS = "within_filters"
     SPELT_TEXT = "spelt_text"
+    SPELT_CALLS = "spelt_calls"
     NOT_STUCK = "not_stuck"
     VARIED = "varied"
     SAME_PROMPT = "same_prompt"

@@ -1,5 +1,6 @@
 """Fifty published templates, against transformers and against facts measured by other code."""
 
+import contextlib
 import csv
 import hashlib
 import json
@@ -14,8 +15,12 @@ from assay.chat.audit.history import audit_history
 from assay.chat.audit.levels import EFFORTS, NONSENSE
 from assay.chat.audit.report import audit_template
 from assay.chat.derive import derive_marks, merged_messages
+from assay.chat.limits import Rejected
 from assay.chat.loader import unchanged
 from assay.chat.sources import read_source
+from assay.oracles.checks import RIGHT, Wrong
+from assay.oracles.rules.prompts import unopened_turn
+from assay.probes.template.conversations import asked_twice
 from tests.chat.support import published, transformers_tokenizer
 
 pytestmark = pytest.mark.slow
@@ -162,3 +167,13 @@ def test_editing_the_last_message_keeps_every_earlier_mark(corpus):
         before, after = (each.render(derivation.template) for each in (sample, edited))
         edge = after.text.encode().index(b"Something else")
         assert [m for m in before.marks if m <= edge] == [m for m in after.marks if m <= edge], row["file"]
+
+
+def test_no_published_template_leaves_a_turn_of_the_user_unopened(corpus):
+    turns, outcomes = asked_twice().turns, {}
+    messages = [{"role": turn.role, "content": turn.content} for turn in turns]
+    for row, derivation in corpus:
+        with contextlib.suppress(Rejected):
+            outcomes[row["file"]] = unopened_turn(turns, derivation.template.render(messages).text)
+    assert not [name for name, outcome in outcomes.items() if isinstance(outcome, Wrong)]
+    assert sum(outcome is RIGHT for outcome in outcomes.values()) > len(corpus) / 2

@@ -95,6 +95,27 @@ def test_rewritten_history_fails_with_no_reference(serve, check, fault, shows):
     assert finding.status == "fail" and finding.exchanges and finding.cause
 
 
+OPENS_ONCE = "{% if loop.first or loop.previtem.role != m.role %}<|im_start|>{% endif %}"
+UNOPENED = CHATML.replace("<|im_start|>", OPENS_ONCE, 1)
+
+
+def test_a_second_message_of_the_user_must_open_a_turn_or_join_the_first(serve, check, model):
+    joined = CHATML.replace("<|im_start|>{{ m.role }}\n", "{% if loop.index != 4 %}<|im_start|>{% endif %}")
+    joined = joined.replace("<|im_end|>", "{% if loop.index != 3 %}<|im_end|>{% endif %}")
+    assert [check(serve(one))["turns"].status for one in (UNOPENED, CHATML, joined)] == [
+        "fail",
+        "pass",
+        "pass",
+    ]
+    assert check(serve(UNOPENED), tokenizer=model(UNOPENED))["turns"].status == "skipped"
+
+
+@every_view
+def test_a_foreign_system_turn_fails_against_the_reference(serve, check, model, shows):
+    wrapped = replacing(lambda m: m["role"] == "system", lambda m: f"<<SYS>>{m['content']}<</SYS>>")
+    assert check(serve(shows=shows, rewrite=wrapped), tokenizer=model())["reference"].status == "fail"
+
+
 def test_estimated_counts_raise_no_alarm(serve, check):
     assert {finding.status for finding in check(serve(shows="estimate")).values()} <= {
         "pass",
@@ -209,8 +230,14 @@ def test_llama_cpp_passes_and_its_ignored_effort_fails(llama_server, check):
     findings = check(
         llama_server(f"{name}-Q8_0").url, tokenizer=f"HuggingFaceTB/{name}", reasoning_effort="low"
     )
-    statuses = [findings[name].status for name in ("bos", "history", "reference", "controls")]
-    assert statuses == ["pass", "pass", "pass", "fail"]
+    statuses = [findings[name].status for name in ("bos", "history", "turns", "reference", "controls")]
+    assert statuses == ["pass", "pass", "pass", "pass", "fail"]
+
+
+@pytest.mark.e2e
+def test_llama_cpp_with_a_template_that_leaves_a_turn_unopened_fails(llama_server, check, write):
+    server = llama_server("SmolLM2-135M-Instruct-Q8_0", "--chat-template-file", str(write(UNOPENED)))
+    assert check(server.url)["turns"].status == "fail"
 
 
 @pytest.mark.e2e

@@ -66,9 +66,22 @@ def stops_in_reasoning(part, body):
         part.update(content="", reasoning=(part.get("reasoning") or "").partition(body["stop"][0])[0])
 
 
+def text_after_a_call(part, body):
+    if part.get("tool_calls") and not body.get("stream"):
+        part["content"] = "Is there anything else?"
+
+
+def end_token_passed_over(chunk, body):
+    for choice in chunk["choices"]:
+        if entries := (choice.get("logprobs") or {}).get("content"):
+            entries.append(entries[0] | {"token": "user", "bytes": None})
+
+
 # By check: the probe that shows it, and the hooks of a proxy before the engine.
 PROXIED = {
     "protocol.markup": ("completion", {"chunk": end_of_turn_left}),
+    "protocol.spelt": ("tools", {"part": text_after_a_call}),
+    "protocol.end_of_turn": ("tools", {"chunk": end_token_passed_over}),
     "protocol.usage": ("completion", {"chunk": wrong_total}),
     "protocol.wire": ("completion", {"chunk": second_choice}),
     "cache.hits": ("cache", {"chunk": all_cached}),

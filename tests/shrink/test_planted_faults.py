@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 
 from assay import check, shrink, soak
+from assay.chat.parsers.events import CallDelta
+from assay.engine.sequence import Sequence
+from assay.engine.writer import Writer
 
 slow = pytest.mark.slow
 
@@ -29,6 +32,12 @@ slow = pytest.mark.slow
         ),
         pytest.param(
             "history-rewritten", None, "template", "template.history", "role `tool`", "`seed`", marks=slow
+        ),
+        pytest.param(
+            "runs-on-after-call", None, "tools", "protocol.spelt", "`logprobs`", "`seed`", marks=slow
+        ),
+        pytest.param(
+            "second-user-unopened", None, "template", "template.turns", "`assistant`", "`seed`", marks=slow
         ),
         pytest.param(
             "logprobs-wrong", "ngram", "sampling", "sampling.logprobs", "`logprobs`", "`seed`", marks=slow
@@ -65,6 +74,43 @@ def test_a_fault_of_another_api_gets_a_script(serve, audit, reproduce, tmp_path,
     faulty = serve(fault=fault)
     shrunk = shrink(audit(faulty, "routes").run, failed, out=tmp_path / "shrunk")
     assert f"the {api} API" in shrunk.needs
+    assert [reproduce(shrunk, url).returncode for url in (faulty, serve())] == [1, 0]
+
+
+class DropsCalls(Writer):
+    def take(self):
+        events, scores = super().take()
+        return [event for event in events if not isinstance(event, CallDelta)], scores
+
+
+class DoublesBraces(Writer):
+    def write(self, text):
+        super().write(text.replace("{", "{{"))
+
+
+class PassesFirstEnd(Sequence):
+    def commit(self, token, logits, drafted):
+        if token not in self.eos_ids or token in self.tokens[self.prompt_len :]:
+            return super().commit(token, logits, drafted)
+        for passed in (token, *self.guide.vocabulary.spell("user")):
+            self.tokens.append(passed)
+            self.writer.add(passed, self.score(passed, logits))
+        return self.finish(truncated=False)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("parts", "failed"),
+    [
+        ({"writer": DropsCalls}, "tools.parsed"),
+        ({"writer": DoublesBraces}, "tools.parsed"),
+        ({"sequence": PassesFirstEnd}, "protocol.end_of_turn"),
+    ],
+)
+def test_what_only_the_tokens_show_gets_a_script(serve, audit, reproduce, tmp_path, parts, failed):
+    faulty = serve(parts=parts)
+    shrunk = shrink(audit(faulty, "tools").run, failed, out=tmp_path / "shrunk")
+    assert len(shrunk.scenario.steps) == 1
     assert [reproduce(shrunk, url).returncode for url in (faulty, serve())] == [1, 0]
 
 

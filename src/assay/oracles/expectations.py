@@ -150,6 +150,7 @@ RESTATED = {
         needs_logprobs=True,
     ),
     Expectation.SPELT_TEXT: Restated(restatements.spelt_text, ("stream.text",), needs_logprobs=True),
+    Expectation.SPELT_CALLS: Restated(restatements.spelt_calls, ("tools.parsed",), needs_logprobs=True),
     Expectation.NOT_STUCK: Restated(restatements.not_stuck, ("fuzz.prompt_length",), True),
     Expectation.VARIED: Restated(restatements.varied, ("fuzz.variety",), True, compares=True),
     Expectation.SAME_PROMPT: Restated(restatements.same_prompt, ("fuzz.same", "routes.usage"), compares=True),

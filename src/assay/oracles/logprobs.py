@@ -90,6 +90,14 @@ def plain_text(reply: Reply) -> bytes:
     return "".join(reply.content.split()).encode() if plain else b""
 
 
+def raw_text(reply: Reply) -> str | None:
+    """What the model wrote in a chat, before any parser. None unless every token has its entry."""
+    entries, ask = reply.logprobs, reply.ask
+    if not (entries and ask.turns) or ask.has_unknown_fields or len(entries) != reply.usage.completion_tokens:
+        return None
+    return b"".join(map(token_bytes, entries)).decode(errors="replace")
+
+
 def _pieces(reply: Reply) -> list[bytes]:
     """Without white space, which servers trim from the text and write in several ways."""
     pieces = [token_bytes(entry) for entry in reply.logprobs or ()]

@@ -2,11 +2,13 @@
 
 import re
 
+from assay.chat.written_calls import MARKUP, holds_json_calls
 from assay.oracles.checks import NOT_APPLICABLE, RIGHT, Outcome, Skipped, Wrong
 from assay.oracles.equivalence import same_text, same_tokens, whole_text
-from assay.oracles.logprobs import plain_text
+from assay.oracles.logprobs import plain_text, raw_text
 from assay.oracles.near_ties import difference, diverges_clearly, probability, token_bytes
-from assay.records import Ending, Reply, excerpt
+from assay.oracles.rules.tokens import adds_no_text
+from assay.records import Ending, Reply, ToolChoice, excerpt
 
 NEAR_TIE = Skipped("it differs at a near tie, or with no logprobs to rule one out")
 _TEXTLESS_TOKENS = 2  # Servers differ on whether tokens with no text count.
@@ -70,6 +72,18 @@ def spelt_text(reply: Reply) -> Outcome:
         problem = f"the logprobs spell {_tail(spelt.decode())}, and the text is {_tail(reply.content)}"
         return Wrong(problem)
     return RIGHT
+
+
+def spelt_calls(reply: Reply) -> Outcome:
+    """The parser neither drops a call that the logprobs spell, nor garbles it into text."""
+    spelt, ask = raw_text(reply), reply.ask
+    if spelt is None or not ask.tools or ask.tool_choice is ToolChoice.NONE:
+        return NOT_APPLICABLE
+    # A call in a thought need not be made, and `tools.parsed` sees one that is left as text.
+    has_vanished = not (reply.tool_calls or reply.reasoning or MARKUP.search(reply.answer))
+    if has_vanished and not reply.may_be_cut and holds_json_calls(spelt, [tool.name for tool in ask.tools]):
+        return Wrong(f"the tokens spell a call, and the reply has none: {excerpt(spelt)}", "lost")
+    return adds_no_text(reply)
 
 
 def _tail(text: str) -> str:

@@ -1,15 +1,22 @@
 """What holds of any prompt that a server shows."""
 
 import re
+from collections.abc import Sequence
+from itertools import pairwise
 
 from assay.oracles.checks import NOT_APPLICABLE, RIGHT, Check, Outcome, Wrong, rule
-from assay.records import Reply
+from assay.records import Reply, Turn, excerpt
 
 SINGLE_BOS = Check(
     "template.bos",
     "the prompt starts with at most one BOS token",
     "The template prints BOS and the tokenizer adds another. Tokenise chat prompts without special tokens, "
     "or take bos_token out of the template.",
+)
+OPENED = Check(
+    "template.turns",
+    "a user's message that follows another is joined to it, or opens a turn as the others do",
+    "The template, or the code that stands in for it, writes the user's marker only after an answer.",
 )
 _CONTROL_TOKEN = re.compile(r"\s*(<[^<>\s]+>|\[[^\[\]\s]+\])")
 
@@ -36,3 +43,42 @@ def starts_once(reply: Reply) -> Outcome:
     if not (reply.ask.is_chat and token and ids) or token in reply.ask.text:
         return NOT_APPLICABLE
     return doubled_start(prompt, ids)
+
+
+def _between(turns: Sequence[Turn], prompt: str) -> list[str] | None:
+    """What the template wrote before each turn's text. None unless each text has one place, in order."""
+    gaps, rest = [], prompt
+    for turn in turns:
+        text = turn.content.strip() if isinstance(turn.content, str) else ""
+        if not text or prompt.count(text) != 1 or text not in rest:
+            return None
+        gap, _, rest = rest.partition(text)
+        gaps.append(gap)
+    return gaps
+
+
+def unopened_turn(turns: Sequence[Turn], prompt: str) -> Outcome:
+    """The prompt itself shows how a user's turn opens: alike at its start and after an answer."""
+    roles = list(pairwise(["", *(turn.role for turn in turns)]))
+    if not {("", "user"), ("assistant", "user"), ("user", "user")} <= set(roles):
+        return NOT_APPLICABLE
+    gaps = _between(turns, prompt)
+    if gaps is None:
+        return NOT_APPLICABLE
+    after_answer = _CONTROL_TOKEN.findall(gaps[roles.index(("assistant", "user"))])
+    # The first of several closes the answer.
+    opening = [marker for marker in after_answer[1:] or after_answer if marker in gaps[0]]
+    if not opening:
+        return NOT_APPLICABLE
+    for pair, gap in zip(roles, gaps, strict=True):
+        lacking = [marker for marker in opening if marker not in gap]
+        if pair == ("user", "user") and lacking and _CONTROL_TOKEN.search(gap):
+            return Wrong(
+                f"two messages of the user have {excerpt(gap, 50)} between them, with no {lacking[0]}"
+            )
+    return RIGHT
+
+
+@rule(OPENED)
+def opens_each_turn(reply: Reply) -> Outcome:
+    return unopened_turn(reply.ask.turns, reply.prompt_text or "")

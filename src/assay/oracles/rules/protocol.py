@@ -7,7 +7,7 @@ from assay.oracles.calls import cut_call_marked_complete
 from assay.oracles.checks import NOT_APPLICABLE, RIGHT, Blame, Check, Outcome, Wrong, rule
 from assay.records import Ask, Ending, Reply, ToolChoice, excerpt
 
-_END_OF_TURN = re.compile(
+END_OF_TURN = re.compile(
     r"<\|(?:im_end|end_of_text|eot_id|eom_id|end|return|observation|END_OF_TURN_TOKEN)\|>"
     r"|<end_of_turn>|<｜end▁of▁sentence｜>"
 )
@@ -186,7 +186,7 @@ def no_markup(reply: Reply) -> Outcome:
     if not ask.is_chat or ask.runs_past_its_end or ask.keep_special_tokens:
         return NOT_APPLICABLE
     # Parsers need special tokens decoded, so a model's other stray ones show on healthy servers too.
-    if token := _stray(_END_OF_TURN, reply.answer, ask):
+    if token := _stray(END_OF_TURN, reply.answer, ask):
         return Wrong(f"the answer holds the end-of-turn token {token}", "end-of-turn")
     # A model whose reasoning was closed by force often closes it again.
     closed_by_force = ask.thinking_budget is not None or any("budget" in name for name in ask.extra)

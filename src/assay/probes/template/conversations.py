@@ -32,6 +32,14 @@ def chat(*padded: str, in_parts: bool = False, reasoning: str | None = None) -> 
     return Ask.chat((Turn("user", first), Turn("assistant", answer, reasoning), Turn("user", last)))
 
 
+def instructed() -> Ask:
+    return Ask.chat((Turn("system", "Be brief."), *question().turns))
+
+
+def asked_twice() -> Ask:
+    return Ask.chat((*chat().turns, Turn("user", "One more thing.")))
+
+
 def tool_use(*padded: str, beside: str | None = "", result: str = "text", calls: int = 1) -> Ask:
     """`beside` is the content of the turn that makes the calls. `result` is text, parts or empty."""
     made = tuple(

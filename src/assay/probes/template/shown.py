@@ -10,9 +10,9 @@ from assay.chat.renderings import Expected
 from assay.probes.framework import Arm, ArmView
 from assay.records import Ask, Kind, Reply
 
-QUESTION = "question"
+QUESTION, INSTRUCTED = "question", "instructed"
 # Servers rewrite tool schemas in harmless ways, so only plain conversations must match the reference.
-COMPARED = (QUESTION, "history/chat")
+COMPARED = (QUESTION, "history/chat", INSTRUCTED)
 _RENDERED = "~rendered"
 
 

@@ -140,10 +140,16 @@ class _Sender:
             [
                 *(partial(self.dictate, f"auto/{name}", calls) for name, calls in cases.DICTATED.items()),
                 partial(self.pairs.send, "auto/prose", self.ask(_PROSE, _PROSE_TOKENS)),
+                partial(self.score_a_call, one),
                 partial(self.arm.ask, "none", self.ask(one, tool_choice=ToolChoice.NONE)),
                 partial(self.arm.ask, "single", self.ask(several, parallel_tool_calls=False)),
             ]
         )
+
+    async def score_a_call(self, prompt: str) -> None:
+        """For the rules that read tokens. It is not streamed, since llama.cpp would refuse that."""
+        if self.arm.accepts("logprobs"):
+            await self.arm.ask("scored", self.ask(prompt, logprobs=1, stream=False))
 
     async def results(self) -> None:
         code = f"ST{self.session.seed('code') % 10**6:06d}"
