@@ -204,6 +204,7 @@ class Reply(Struct, frozen=True, kw_only=True):
     logprobs: tuple[Logprob, ...] | None = None
     timing: Timing | None = None
     body: Any = None  # unstreamed: the JSON, or else the text; streamed: the last timings, metrics and sglext
+    refused_by_template: bool = False  # the chat template objects, which llama.cpp may report as HTTP 500
 
     @property
     def ok(self) -> bool:
@@ -214,7 +215,8 @@ class Reply(Struct, frozen=True, kw_only=True):
         """The server objects to the request itself. A rate limit, a bill or a time-out is not that."""
         status = self.http_status or 0
         objects = 400 <= status < 500 and status not in (UNPAID, HTTPStatus.REQUEST_TIMEOUT, RATE_LIMITED)
-        return self.refused_in_stream or objects or self.breakdown is Breakdown.NOT_SENT
+        despite_its_status = self.refused_in_stream or self.refused_by_template
+        return objects or despite_its_status or self.breakdown is Breakdown.NOT_SENT
 
     @property
     def may_be_cut(self) -> bool:

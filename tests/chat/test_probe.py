@@ -110,6 +110,19 @@ def test_a_second_message_of_the_user_must_open_a_turn_or_join_the_first(serve, 
     assert check(serve(UNOPENED), tokenizer=model(UNOPENED))["turns"].status == "skipped"
 
 
+@pytest.mark.parametrize("change", [lambda right: [], lambda right: [right | {"role": "assistant"}]])
+def test_a_second_message_of_the_user_that_is_lost_or_miscast_fails(serve, check, change):
+    def rewrite(sent, right):
+        return change(right) if sent["content"] == "One more thing." else [right]
+
+    assert check(serve(CHATML, rewrite=rewrite))["turns"].status == "fail"
+
+
+def test_a_system_message_may_be_moved_where_the_reference_has_no_place_for_it(serve, check, model):
+    no_system = CHATML.replace("in messages", "in messages if m.role != 'system'")
+    assert check(serve(CHATML), tokenizer=model(no_system))["reference"].status == "pass"
+
+
 @every_view
 def test_a_foreign_system_turn_fails_against_the_reference(serve, check, model, shows):
     wrapped = replacing(lambda m: m["role"] == "system", lambda m: f"<<SYS>>{m['content']}<</SYS>>")
@@ -238,6 +251,22 @@ def test_llama_cpp_passes_and_its_ignored_effort_fails(llama_server, check):
 def test_llama_cpp_with_a_template_that_leaves_a_turn_unopened_fails(llama_server, check, write):
     server = llama_server("SmolLM2-135M-Instruct-Q8_0", "--chat-template-file", str(write(UNOPENED)))
     assert check(server.url)["turns"].status == "fail"
+
+
+@pytest.mark.e2e
+def test_llama_cpp_has_only_refused_when_its_template_objects(llama_server, write, tmp_path):
+    objects = "{% if messages[-1].content == 'No.' %}{{ raise_exception('Not that.') }}{% endif %}"
+    # With Ministral's markers, llama.cpp gives the objection as HTTP 500.
+    markers = "{# [SYSTEM_PROMPT] [TOOL_CALLS] [ARGS] #}"
+    template = write(markers + objects + CHATML)
+    server = llama_server("SmolLM2-135M-Instruct-Q8_0", "--chat-template-file", str(template))
+    steps = (assay.Step(text, assay.Ask.chat(text, max_tokens=2)) for text in ("Yes.", "No."))
+    assay.write_scenario(assay.Scenario(steps=tuple(steps)), scenario := tmp_path / "scenario.json")
+    run = tmp_path / "run"
+    result = assay.check(server.url, probes="scenario", scenario=scenario, server_log=server.log, out=run)
+    assert '"http_status":500' in (run / "exchanges.jsonl").read_text()
+    assert result.find("completion.finished").status == "pass"
+    assert result.find("log.request_error") and not result.find("log.http_500")
 
 
 @pytest.mark.e2e

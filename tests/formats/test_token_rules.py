@@ -5,7 +5,7 @@ import json
 import pytest
 
 from assay.client.reply import parse
-from assay.oracles.checks import Wrong
+from assay.oracles.checks import NOT_APPLICABLE, RIGHT, Wrong
 from assay.oracles.restatements import spelt_calls
 from assay.oracles.rules.tokens import adds_no_text, ends_with_its_turn
 from tests.formats.exchanges import exchange
@@ -40,6 +40,7 @@ def asking(*turns):
         (["Sure", WRITTEN, " done", END], "Sure done", TOOLS, False),
         (["", "Ġone", "\ufffd", "\ufffd"], "<|channel|> one é", {}, False),
         (["One"], "One two", {"unlisted": 1}, False),
+        (["One", ""], "One two", {"stop": ["two!"], "finish": "length"}, False),
         ([" two"], "One two", asking(("user", "Count."), ("assistant", "One")), False),
     ],
 )
@@ -63,6 +64,11 @@ def test_text_that_no_token_spells(tokens, content, how, is_wrong):
 )
 def test_a_reply_that_goes_on_past_its_turn(tokens, how, is_wrong):
     assert isinstance(ends_with_its_turn(reply_of(tokens, "", **how)), Wrong) == is_wrong
+
+
+def test_an_end_token_with_no_name_earns_no_pass():
+    assert ends_with_its_turn(reply_of(["Paris", "", "user"], "")) is NOT_APPLICABLE
+    assert ends_with_its_turn(reply_of(["Paris", END], "")) is RIGHT
 
 
 @pytest.mark.parametrize(

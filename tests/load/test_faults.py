@@ -93,8 +93,11 @@ def test_damage_that_outlasts_the_load_fails(able, soaked):
 
 
 def test_a_hang_fails(able, soaked):
-    numbers = itertools.count()
-    server = able(fault="stall", fault_when=lambda body: next(numbers) == 40)
+    def is_the_one(body):  # Some other requests are cancelled, and so cannot hang.
+        is_a_copy = "Repeat this line" in body["messages"][-1]["content"]
+        return is_a_copy and len(server.bodies) > 30 and next(numbers) == 0
+
+    numbers, server = itertools.count(), able(fault="stall", fault_when=is_the_one)
     found = soaked(server.url, requests=60, concurrency=4, stall_timeout=0.3).find("load.survived")
     assert found.status == "fail" and "hung" in found.summary
 

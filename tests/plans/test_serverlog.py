@@ -65,6 +65,12 @@ def test_running_totals_give_an_exact_acceptance_length(shared_data):
         ("Falling back to grammar_backend='none'", "grammar_error"),
         ("WARNING Async scheduling not supported with ngram-based speculative decoding", "slower_path"),
         ("Traceback (most recent call last):", "traceback"),
+        ("jinja2.exceptions.TemplateError: Roles must alternate", "request_error"),
+        (
+            'got exception: {"error":{"code":500,"message":"Error: Jinja Exception: No system"}}',
+            "request_error",
+        ),
+        ('got exception: {"error":{"code":500,"message":"Error: Unknown filter"}}', "http_500"),
     ],
 )
 def test_kinds(line, kind):

@@ -13,6 +13,9 @@ from assay.client.protocols.registry import protocol_at
 from assay.records import CANCELLED, CUT_OFF, HUNG_UP, NOT_SENT, Breakdown, Exchange, Reply, Request
 
 GENERATION_PATHS = ("/chat/completions", "/completions")
+_TEMPLATE_OBJECTS = (
+    b"Jinja Exception: "  # llama.cpp's words for a template's own raise_exception, and no other
+)
 _ENDED_BY_ASSAY = {
     CUT_OFF: Breakdown.CUT_OFF,
     CANCELLED: Breakdown.CANCELLED,
@@ -60,7 +63,13 @@ def parse(exchange: Exchange) -> Reply:
     if exchange.http_status != 200:
         body = wire.whole_body(raw)
         failure = exchange.error or f"HTTP {exchange.http_status}: {wire.error_message(body)}"
-        return replace(bare, failure=failure, breakdown=bare.breakdown or Breakdown.HTTP_ERROR, body=body)
+        return replace(
+            bare,
+            failure=failure,
+            breakdown=bare.breakdown or Breakdown.HTTP_ERROR,
+            body=body,
+            refused_by_template=_TEMPLATE_OBJECTS in raw,
+        )
     if protocol := protocol_at(request.path):
         return replies.read(bare, exchange, raw, protocol.reader)
     return replace(bare, body=wire.whole_body(raw))

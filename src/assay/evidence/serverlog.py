@@ -40,7 +40,9 @@ Hide = Callable[[str], str]
 # The first match wins. Patterns are lower case, as is the line that they search.
 _PATTERNS: dict[Kind, str] = {
     "request_error": r'got exception: \{"error":\{"code":4\d\d|exceeds the available context size'
-    r"|hit invalid json_schema|output will not be constrained|error with model error=",
+    r"|hit invalid json_schema|output will not be constrained|error with model error="
+    # A template that objects to a conversation raises just these. One that breaks raises others.
+    r"|got exception: .*jinja exception: |jinja2\.exceptions\.templateerror:",
     "engine_error": r"encountered a fatal error|enginedeaderror|workerproc hit an exception|died unexpectedly"
     r"|enginecore failed to start|(?:scheduler|manager|controller|router) hit an exception"
     r"|watchdog timeout|cuda out of memory|cuda error"
@@ -78,7 +80,7 @@ _CHAINED = re.compile(r"the above exception was the direct cause|during handling
 # A refused request, a client that left, a tool call cut short by max_tokens, or an orderly stop.
 _BLAMELESS = re.compile(
     r"VLLMValidationError|BadRequest|ClientDisconnect|ConnectionReset|CancelledError|KeyboardInterrupt"
-    r"|SystemExit|maximum context length|tool_parser\.py.*JSONDecodeError"
+    r"|SystemExit|maximum context length|tool_parser\.py.*JSONDecodeError|exceptions\.TemplateError:"
 )
 # vLLM logs a dead engine on an orderly stop too. The log may go on with a restarted server.
 _STOPPING = "[shutdown] api server: shutdown triggered"

@@ -139,7 +139,15 @@ RESTATED = {
     Expectation.REFUSAL: Restated(_refusal, ("structured.invalid_schema",)),
     Expectation.JSON_ARGUMENTS: Restated(_json_arguments, ("tools.streamed",), depends_on_model=True),
     Expectation.WHOLE_PROMPT: Restated(
-        _whole_prompt, ("template.history", "tools.result", "fuzz.reach", "routes.prompt", "context.window")
+        _whole_prompt,
+        (
+            "template.history",
+            "template.turns",
+            "tools.result",
+            "fuzz.reach",
+            "routes.prompt",
+            "context.window",
+        ),
     ),
     Expectation.TRUE_ENDING: Restated(
         restatements.true_ending, ("fuzz.ending", "routes.ending", "stream.limit"), True

@@ -46,15 +46,22 @@ def starts_once(reply: Reply) -> Outcome:
 
 
 def _between(turns: Sequence[Turn], prompt: str) -> list[str] | None:
-    """What the template wrote before each turn's text. None unless each text has one place, in order."""
+    """What the template wrote before each turn's text. None unless each is plain, and has one place."""
     gaps, rest = [], prompt
     for turn in turns:
-        text = turn.content.strip() if isinstance(turn.content, str) else ""
+        text = turn.content.strip() if isinstance(turn.content, str) and not turn.extra else ""
         if not text or prompt.count(text) != 1 or text not in rest:
             return None
         gap, _, rest = rest.partition(text)
         gaps.append(gap)
     return gaps
+
+
+def _opening(at_the_start: str, after_an_answer: str) -> str | None:
+    """What both hold, from a marker on. The first of several markers closes the answer."""
+    starts = [found.start(1) for found in _CONTROL_TOKEN.finditer(after_an_answer)]
+    endings = (after_an_answer[start:].strip() for start in starts[1:] or starts)
+    return next((ending for ending in endings if ending in at_the_start), None)
 
 
 def unopened_turn(turns: Sequence[Turn], prompt: str) -> Outcome:
@@ -65,17 +72,13 @@ def unopened_turn(turns: Sequence[Turn], prompt: str) -> Outcome:
     gaps = _between(turns, prompt)
     if gaps is None:
         return NOT_APPLICABLE
-    after_answer = _CONTROL_TOKEN.findall(gaps[roles.index(("assistant", "user"))])
-    # The first of several closes the answer.
-    opening = [marker for marker in after_answer[1:] or after_answer if marker in gaps[0]]
-    if not opening:
+    opening = _opening(gaps[0], gaps[roles.index(("assistant", "user"))])
+    if opening is None:
         return NOT_APPLICABLE
     for pair, gap in zip(roles, gaps, strict=True):
-        lacking = [marker for marker in opening if marker not in gap]
-        if pair == ("user", "user") and lacking and _CONTROL_TOKEN.search(gap):
-            return Wrong(
-                f"two messages of the user have {excerpt(gap, 50)} between them, with no {lacking[0]}"
-            )
+        if pair == ("user", "user") and opening not in gap and _CONTROL_TOKEN.search(gap):
+            between, lacking = excerpt(gap, 50), excerpt(opening, 50)
+            return Wrong(f"two messages of the user have {between} between them, with no {lacking}")
     return RIGHT
 
 

@@ -8,8 +8,8 @@ from assay.oracles.checks import NOT_APPLICABLE, RIGHT, Blame, Check, Outcome, W
 from assay.records import Ask, Ending, Reply, ToolChoice, excerpt
 
 END_OF_TURN = re.compile(
-    r"<\|(?:im_end|end_of_text|eot_id|eom_id|end|return|observation|END_OF_TURN_TOKEN)\|>"
-    r"|<end_of_turn>|<｜end▁of▁sentence｜>"
+    r"<\|(?:im_end|end_of_text|eot_id|eom_id|eot|eom|end|return|observation|END_OF_TURN_TOKEN)\|>"
+    r"|<end_of_turn>|<turn\|>|<｜end▁of▁sentence｜>"
 )
 _REASONING_TAG = re.compile("|".join(re.escape(tag) for tags in KNOWN_TAGS for tag in tags))
 _QUOTES = ("`", '"', "'")

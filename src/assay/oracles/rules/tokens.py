@@ -36,6 +36,8 @@ def adds_no_text(reply: Reply) -> Outcome:
     spelt, ask = raw_text(reply), reply.ask
     if spelt is None or ask.adds_to_answer or ask.turns[-1].role == "assistant":
         return NOT_APPLICABLE
+    if ask.stop:  # `sampling.logprobs_held_back` judges the entries of text that waited for a stop string.
+        return NOT_APPLICABLE
     answer, unread = _MARKUP.sub("", reply.answer), iter(spelt)
     if all(character in unread for character in _VISIBLE_ASCII.findall(answer)):
         return RIGHT
@@ -44,14 +46,17 @@ def adds_no_text(reply: Reply) -> Outcome:
 
 @rule(ENDS_WITH_ITS_TURN)
 def ends_with_its_turn(reply: Reply) -> Outcome:
+    """It passes only where an end token is named, which llama.cpp does not do by default."""
     ask, entries = reply.ask, reply.logprobs
     if not (ask.is_chat and entries) or ask.runs_past_its_end or END_OF_TURN.search(str(ask)):
         return NOT_APPLICABLE
-    for place, entry in enumerate(entries, 1):
-        if not END_OF_TURN.fullmatch(entry.token) or (entry.logprob or 0) < _MEANT_LOGPROB:
+    names = [token_bytes(entry).decode(errors="replace") for entry in entries]
+    for place, (name, entry) in enumerate(zip(names, entries, strict=True), 1):
+        if not END_OF_TURN.fullmatch(name) or (entry.logprob or 0) < _MEANT_LOGPROB:
             continue
-        rest = b"".join(map(token_bytes, entries[place:])).decode(errors="replace")
-        ends_a_part = entry.token == _END and (reply.reasoning or rest.startswith(_OPENS_A_MESSAGE))
-        if _MARKUP.sub("", rest).strip() and not ends_a_part:
-            return Wrong(f"token {place} is {entry.token}, and the reply goes on: {excerpt(rest, 50)}")
-    return RIGHT
+        rest = "".join(names[place:])
+        if not _MARKUP.sub("", rest).strip():
+            return RIGHT
+        if not (name == _END and (reply.reasoning or rest.startswith(_OPENS_A_MESSAGE))):
+            return Wrong(f"token {place} is {name}, and the reply goes on: {excerpt(rest, 50)}")
+    return NOT_APPLICABLE

@@ -19,7 +19,8 @@ _WITHOUT, _SHORTER = "refusal/without", "refusal/shorter"
 def refuses_fields(reply: Reply) -> bool:
     """The server objects to what the request holds."""
     unsendable = reply.breakdown is Breakdown.NOT_SENT
-    return unsendable or reply.refused_in_stream or reply.http_status in _ABOUT_THE_FIELDS
+    despite_its_status = reply.refused_in_stream or reply.refused_by_template
+    return unsendable or despite_its_status or reply.http_status in _ABOUT_THE_FIELDS
 
 
 def turned_away(reply: Reply) -> bool:

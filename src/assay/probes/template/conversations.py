@@ -16,6 +16,7 @@ CODES = {
     "the past call": "fjord96",
 }
 FIRST, ANSWER, LAST, RESULT, SECOND_RESULT, CALL = CODES
+INSTRUCTION = "Be brief."
 
 
 def _text(turn: str, padded: Collection[str]) -> str:
@@ -33,7 +34,7 @@ def chat(*padded: str, in_parts: bool = False, reasoning: str | None = None) -> 
 
 
 def instructed() -> Ask:
-    return Ask.chat((Turn("system", "Be brief."), *question().turns))
+    return Ask.chat((Turn("system", INSTRUCTION), *question().turns))
 
 
 def asked_twice() -> Ask:

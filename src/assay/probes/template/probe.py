@@ -10,10 +10,10 @@ from msgspec import Struct
 
 from assay.chat.renderings import Expected
 from assay.client.reply import ids_sha256, text_sha256
-from assay.oracles.checks import NOT_APPLICABLE, Skipped, observation_of, right_keys
-from assay.oracles.rules.prompts import OPENED, SINGLE_BOS, unopened_turn
+from assay.oracles.checks import right_keys
+from assay.oracles.rules.prompts import OPENED, SINGLE_BOS
 from assay.probes.framework import Arm, ArmView, Check, Observation, Session, View, tally
-from assay.probes.template import bos, controls, conversations, history
+from assay.probes.template import bos, controls, conversations, history, turns
 from assay.probes.template.shown import (
     COMPARED,
     INSTRUCTED,
@@ -26,7 +26,6 @@ from assay.probes.template.shown import (
 from assay.records import Finding, Status, excerpt
 from assay.settings import Role, Settings, flag
 
-_ASKED_TWICE = "asked-twice"
 MATCHES = Check(
     "template.reference",
     "the server's prompt equals the reference rendering",
@@ -64,7 +63,7 @@ async def collect(session: Session[Options]) -> None:
         await controls.collect(fetcher)
         await history.collect(fetcher, question)
         if question.text:
-            await fetcher.fetch(_ASKED_TWICE, conversations.asked_twice())
+            await fetcher.fetch(turns.ASKED_TWICE, conversations.asked_twice())
         if reference:
             await fetcher.fetch(INSTRUCTED, conversations.instructed())
 
@@ -75,8 +74,8 @@ def judge(view: View[Options]) -> Iterator[Finding]:
     yield _record(view.candidate, view.baseline)
     yield _finding(view, SINGLE_BOS, bos.observe)
     yield _finding(view, history.KEPT, lambda arm: history.observe(arm, view.baseline))
-    if shown_prompt(view.candidate, _ASKED_TWICE).exchanges:
-        yield _finding(view, OPENED, _opens_each_turn)
+    if shown_prompt(view.candidate, turns.ASKED_TWICE).exchanges:
+        yield _finding(view, OPENED, turns.observe)
     if view.candidate.note(QUESTION) is not None:
         yield _finding(view, MATCHES, _against_reference)
     if controls.asked(view.candidate.settings):
@@ -84,22 +83,13 @@ def judge(view: View[Options]) -> Iterator[Finding]:
     yield from bos.completions_differ(view.candidate)
 
 
-def _opens_each_turn(arm: ArmView) -> Iterator[Observation]:
-    shown, wanted = shown_prompt(arm, _ASKED_TWICE), expected(arm, _ASKED_TWICE)
-    turns = conversations.asked_twice().turns
-    outcome = unopened_turn(turns, shown.text or "")
-    if outcome is NOT_APPLICABLE:  # Many templates take only turns that alternate.
-        outcome = Skipped(shown.failure or "no marker opens every turn of the user")
-    elif outcome and wanted and unopened_turn(turns, wanted.renderings[0].text):
-        outcome = Skipped("the model's own template writes no marker there")
-    yield observation_of(_ASKED_TWICE, shown.exchanges, outcome)
-
-
 def _against_reference(arm: ArmView) -> Iterator[Observation]:
     for key in COMPARED:
         shown, wanted = shown_prompt(arm, key), expected(arm, key)
         if key == INSTRUCTED and not shown.exchanges:  # Runs of format 1 have none.
             continue
+        if key == INSTRUCTED and wanted and conversations.INSTRUCTION not in wanted.renderings[0].text:
+            wanted = None  # Its template has no place for one, so servers find a place of their own.
         if wanted and (shown.text or (shown.count and wanted.renderings[0].ids)):
             yield Observation(key, shown.exchanges, wanted.mismatch(shown.text, shown.ids, shown.count))
         else:
