@@ -10,6 +10,7 @@
 """
 
 import argparse
+import re
 import sys
 import tempfile
 import time
@@ -22,11 +23,13 @@ from resumable import each_once
 
 import assay
 from assay.audit.launch import PORT, launch
+from assay.client.reply import parse
 from assay.engine.api.server import in_background
 from assay.engine.assembly import assemble, load
 from assay.engine.config import EngineConfig
 from assay.evidence.run import Run
-from assay.records import Finding, Status
+from assay.oracles.schemas import breach
+from assay.records import Finding, Reply, Status
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.canary.configs import CONFIGS, saved
@@ -60,7 +63,6 @@ REAL_FAULTS = (
     "tools.choice",
     "protocol.echo",
 )
-UNPARSED = "Failed to parse input"  # another: its error when a string under a schema is not UTF-8
 CAUGHT_SHARE, MOST_SECONDS = 19 / 20, 60
 scratch = Path(tempfile.mkdtemp())
 
@@ -81,14 +83,24 @@ def engine(model: str, draft: str | None = None, dtype: str = "auto", **config):
     return in_background(assemble(whole, loaded(model, draft, dtype)))
 
 
+def comes_of_bad_utf8(check: str, reply: Reply) -> bool:
+    """Its grammar takes ill-formed bytes for one character. They break its parser, or arrive as several."""
+    if check == "completion.finished":
+        return "Failed to parse input" in reply.failure and "\ufffd" in reply.failure
+    if check != "structured.schema" or "\ufffd" not in reply.answer:
+        return False
+    return breach(re.sub("\ufffd+", "?", reply.answer), reply.ask.format.schema) is None
+
+
 def is_real_fault(finding: Finding, folder: str) -> bool:
-    """The parser's error excuses a finding only if each of its failures is one."""
+    """Bad UTF-8 excuses a finding only if each of its failures comes of that."""
     if finding.check in REAL_FAULTS:
         return True
     if finding.status is not Status.FAIL or finding.figures.get("failed") != len(finding.exchanges):
         return False
     with Run.open(folder) as run:
-        return all(UNPARSED in run.exchanges.by_id(cited).raw for cited in finding.exchanges)
+        replies = (parse(run.exchanges.by_id(cited)) for cited in finding.exchanges)
+        return all(comes_of_bad_utf8(finding.check, reply) for reply in replies)
 
 
 def audit(url: str, seed: int, probes=("state",), **settings) -> dict:
