@@ -215,8 +215,11 @@ class Reply(Struct, frozen=True, kw_only=True):
         """The server objects to the request itself. A rate limit, a bill or a time-out is not that."""
         status = self.http_status or 0
         objects = 400 <= status < 500 and status not in (UNPAID, HTTPStatus.REQUEST_TIMEOUT, RATE_LIMITED)
-        despite_its_status = self.refused_in_stream or self.refused_by_template
-        return objects or despite_its_status or self.breakdown is Breakdown.NOT_SENT
+        return objects or self.refused_whatever_its_status
+
+    @property
+    def refused_whatever_its_status(self) -> bool:
+        return self.refused_in_stream or self.refused_by_template or self.breakdown is Breakdown.NOT_SENT
 
     @property
     def may_be_cut(self) -> bool:

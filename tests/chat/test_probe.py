@@ -249,7 +249,7 @@ def test_llama_cpp_passes_and_its_ignored_effort_fails(llama_server, check):
 
 @pytest.mark.e2e
 def test_llama_cpp_with_a_template_that_leaves_a_turn_unopened_fails(llama_server, check, write):
-    server = llama_server("SmolLM2-135M-Instruct-Q8_0", "--chat-template-file", str(write(UNOPENED)))
+    server = llama_server("canary", "-c", "4096", "--chat-template-file", str(write(UNOPENED)))
     assert check(server.url)["turns"].status == "fail"
 
 
@@ -259,7 +259,7 @@ def test_llama_cpp_has_only_refused_when_its_template_objects(llama_server, writ
     # With Ministral's markers, llama.cpp gives the objection as HTTP 500.
     markers = "{# [SYSTEM_PROMPT] [TOOL_CALLS] [ARGS] #}"
     template = write(markers + objects + CHATML)
-    server = llama_server("SmolLM2-135M-Instruct-Q8_0", "--chat-template-file", str(template))
+    server = llama_server("canary", "-c", "4096", "--chat-template-file", str(template))
     steps = (assay.Step(text, assay.Ask.chat(text, max_tokens=2)) for text in ("Yes.", "No."))
     assay.write_scenario(assay.Scenario(steps=tuple(steps)), scenario := tmp_path / "scenario.json")
     run = tmp_path / "run"

@@ -13,9 +13,8 @@ from assay.client.protocols.registry import protocol_at
 from assay.records import CANCELLED, CUT_OFF, HUNG_UP, NOT_SENT, Breakdown, Exchange, Reply, Request
 
 GENERATION_PATHS = ("/chat/completions", "/completions")
-_TEMPLATE_OBJECTS = (
-    b"Jinja Exception: "  # llama.cpp's words for a template's own raise_exception, and no other
-)
+# llama.cpp's words for a template's own raise_exception, and for no other error.
+_TEMPLATE_OBJECTS = b"Jinja Exception: "
 _ENDED_BY_ASSAY = {
     CUT_OFF: Breakdown.CUT_OFF,
     CANCELLED: Breakdown.CANCELLED,

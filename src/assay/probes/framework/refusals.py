@@ -7,7 +7,7 @@ from typing import Any
 from assay.probes.framework.causes import guess
 from assay.probes.framework.session import Arm
 from assay.probes.framework.view import ArmView, View
-from assay.records import Breakdown, Finding, Reply, Status
+from assay.records import Finding, Reply, Status
 
 LEAST_LIMIT_TOKENS = 16  # the least limit that every API takes
 # The others speak of the key, the clock, the load or the size. Gateways send 404 for "no route has tools",
@@ -18,9 +18,7 @@ _WITHOUT, _SHORTER = "refusal/without", "refusal/shorter"
 
 def refuses_fields(reply: Reply) -> bool:
     """The server objects to what the request holds."""
-    unsendable = reply.breakdown is Breakdown.NOT_SENT
-    despite_its_status = reply.refused_in_stream or reply.refused_by_template
-    return unsendable or despite_its_status or reply.http_status in _ABOUT_THE_FIELDS
+    return reply.refused_whatever_its_status or reply.http_status in _ABOUT_THE_FIELDS
 
 
 def turned_away(reply: Reply) -> bool:
